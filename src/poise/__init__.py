@@ -1,0 +1,1 @@
+"""Learn a feedback controller for a real plant from minutes of data."""
