@@ -1,0 +1,105 @@
+"""Full-batch Rprop (Riedmiller and Braun, 1993), with the same result on any number of threads.
+
+The patterns are cut into chunks that depend only on their number. Threads claim chunks as they
+become free, and the chunks' gradients are then added in a fixed order.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from poise.nets.passes import NO_SLOPES, Floats, Integers, Layout, backward
+from poise.nets.target import BLOCK, kernel
+from poise.nets.threads import team, thread_count
+from poise.nets.vector import claim
+
+# Rprop's standard parameters.
+_GROW, _SHRINK = np.float32(1.2), np.float32(0.5)
+_LEAST_STEP, _MOST_STEP = np.float32(1e-6), np.float32(50.0)
+
+_MOST_CHUNKS = 128
+_LEAST_BLOCKS = 4  # in a chunk
+_THREAD_WORK = 1_000_000  # patterns times weights that repay waking a thread in each epoch
+
+
+@kernel
+def _claim_chunks(
+    sizes: Integers,
+    weights: Floats,
+    squashed: bool,
+    loss: int,
+    x: Floats,
+    y: Floats,
+    importance: Floats,
+    slots: Integers,
+    slopes: Floats,
+    chunk: int,
+    counter: Integers,
+    gradients: Floats,
+    losses: NDArray[np.float64],
+    work: Floats,
+) -> None:
+    while True:
+        index = claim(counter)
+        if index >= len(losses):
+            return
+        first, last = index * chunk, min((index + 1) * chunk, x.shape[1])
+        part = gradients[index]
+        for weight in range(len(part)):
+            part[weight] = 0.0
+        losses[index] = backward(
+            sizes, weights, squashed, loss, x, y, importance, first, last, work, slots, part, slopes
+        )
+
+
+@kernel
+def _update(weights: Floats, gradients: Floats, steps: Floats, signs: Floats) -> None:
+    """Move each weight by its own step, which grows while its gradient keeps its sign."""
+    total = gradients[0]
+    for chunk in range(1, len(gradients)):
+        for index in range(len(total)):
+            total[index] += gradients[chunk, index]
+    for index in range(len(total)):
+        sign = np.float32(total[index] > 0) - np.float32(total[index] < 0)
+        turn, step = sign * signs[index], steps[index]
+        grown, shrunk = min(step * _GROW, _MOST_STEP), max(step * _SHRINK, _LEAST_STEP)
+        steps[index] = grown if turn > 0 else shrunk if turn < 0 else step
+        signs[index] = np.float32(0.0) if turn < 0 else sign
+        weights[index] -= signs[index] * steps[index]
+
+
+def rprop(
+    shape: Layout,
+    weights: Floats,
+    squashed: bool,
+    loss: int,
+    x: Floats,
+    y: Floats,
+    importance: Floats,
+    *,
+    epochs: int,
+    first_step: float,
+    enough: float | None,
+) -> float:
+    """Train `weights` in place until the summed loss is `enough`, and return that sum."""
+    n = x.shape[1]
+    chunk = BLOCK * max(_LEAST_BLOCKS, -(-n // (BLOCK * _MOST_CHUNKS)))
+    losses = np.zeros(-(-n // chunk))
+    gradients = np.zeros((len(losses), len(weights)), np.float32)
+    steps, signs = np.full_like(weights, first_step), np.zeros_like(weights)
+    counter = np.zeros(1, np.int64)
+    threads = min(thread_count(n * len(weights), _THREAD_WORK), len(losses))
+    spaces = [np.zeros(shape.work, np.float32) for _ in range(threads)]
+    shared = shape.sizes, weights, squashed, loss, x, y, importance, shape.slots, NO_SLOPES
+
+    def job(member: int) -> None:
+        _claim_chunks(*shared, chunk, counter, gradients, losses, spaces[member])
+
+    with team(job, threads) as sweep:
+        sweep()
+        for _ in range(epochs):
+            if enough is not None and losses.sum() <= enough:
+                break
+            _update(weights, gradients, steps, signs)
+            counter[0] = 0
+            sweep()
+    return float(losses.sum())

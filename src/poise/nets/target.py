@@ -1,0 +1,58 @@
+"""What the kernels are compiled for, and how their machine code is cached."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import codegen, config
+
+
+def _register_lanes() -> int:
+    """Return how many float32 fit one vector register of the processor that Numba targets."""
+    features = getattr(config, "CPU_FEATURES", None)
+    if features is None:
+        features = codegen.get_host_cpu_features()
+    names = features.split(",")
+    return 16 if "+avx512f" in names else 8 if "+avx" in names else 4
+
+
+LANES = _register_lanes()
+# Patterns in one vector. Four vectors make a tile of at least eight registers, which keeps two
+# multiply-add units with a latency of four cycles busy, and still fits AVX2's sixteen registers.
+WIDTH = max(16, 2 * LANES)
+# Patterns that go through all the layers together, while they are in the first-level cache.
+BLOCK = 128
+# Floats from one row of a block to the next. A power of two would put a column in few cache sets.
+ROW = BLOCK + 16
+
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_FINGERPRINT = hashlib.sha256(_SOURCES).hexdigest()[:12]
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls, and cache it.
+
+    Numba checks only the file that defines a cached function, not the files of those it calls.
+    It names the cache after the function, so the name gets a fingerprint of this whole package.
+    """
+    function.__qualname__ += f"_{LANES}_{_FINGERPRINT}"
+    return numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+
+
+_INNER: dict[str, Any] = {
+    "error_model": "numpy",
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+}
+
+
+def routine(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call."""
+    return numba.njit(**_INNER)(function)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """Compile a function into each of its callers, so that its vectors stay in registers."""
+    return numba.njit(forceinline=True, **_INNER)(function)
