@@ -1,0 +1,1 @@
+"""Episodes, controllers, the control loop and its scores."""

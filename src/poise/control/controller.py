@@ -1,0 +1,181 @@
+"""A controller: plain data that maps raw readings to commands."""
+
+import json
+import math
+from collections.abc import Collection, Mapping
+from typing import Self
+
+import numpy as np
+
+from poise.arrays import Array
+from poise.control.heads import Head, head_data, head_from
+from poise.control.law import Circuit, Law
+from poise.errors import InputError, suggest
+from poise.task import Config
+
+FORMAT = 1
+KEPT = {"interval", "episode_steps", "goal", "sensors", "actuators", "cost"}  # of the task
+
+
+class Origin(Config):
+    """Where a controller came from, and how far to rely on it."""
+
+    learner: str = ""
+    episode: int = 0  # it was learned from this many episodes
+    trusted: bool | None = None  # None: nobody has judged it
+    verdict: str = ""
+    seen: dict[str, tuple[float, float]] = {}  # noqa: RUF012 (each reading's span in the data)
+
+
+class Controller:
+    """Call `reset` before each episode, and `act` once in each control interval."""
+
+    def __init__(self, law: Law, head: Head | None, origin: Origin | None = None) -> None:
+        sizes = (head.sizes[0], head.sizes[-1] * law.copies) if head else (0, 0)
+        if sizes != (law.input_count, law.output_count):
+            raise ValueError("the head does not fit the state and the actions")
+        self.law, self.task, self.head = law, law.task, head
+        self.origin = origin or Origin()
+        self.circuit = Circuit(law)
+        self._usual = [sensor.usual_target for sensor in self.task.sensors.values()]
+        self._needed = [name for name, s in self.task.controlled.items() if s.target is None]
+        self.reset()
+
+    def reset(self, count: int = 1) -> None:
+        """Forget the past readings, commands and targets. `count` plants are then run at once."""
+        circuit, width = self.circuit, self.law.copies * count
+        self.board = board = np.zeros((len(circuit.cells), count))
+        self._readings, self._targets = board[circuit.readings], board[circuit.targets]
+        self.commands = board[circuit.commands]
+        self.inputs = board[circuit.inputs].reshape(-1, width)
+        self.outputs = board[circuit.outputs]
+        self._results = self.outputs.reshape(-1, width)
+        self._head_inputs = np.empty(self.inputs.shape, np.float32)
+        self._head_results = np.empty(self._results.shape, np.float32)
+        self._targets[:] = np.array(self._usual)[:, None]
+        self._lacking = self._needed
+
+    def act(
+        self,
+        readings: Mapping[str, float],
+        targets: Mapping[str, float] | None = None,
+        applied: Mapping[str, float] | None = None,
+    ) -> dict[str, float]:
+        """Return the commands for these readings.
+
+        A target holds until another is given. Pass `applied` if the last commands that reached the
+        plant were not this controller's. A call that is refused changes nothing.
+        """
+        if len(self.board[0]) != 1:
+            self.reset()
+        values = _numbers(readings, self.task.sensors, "reading")
+        sent = self._checked_commands(applied) if applied else None
+        if targets or self._lacking:
+            self.set_targets(targets or {})
+        if sent:
+            self.take_over(sent)
+        self._readings[:, 0] = values
+        self.circuit.sense.run(self.board)
+        self.think()
+        return dict(zip(self.task.actuators, self.actuate()[:, 0].tolist(), strict=True))
+
+    def set_targets(self, targets: Mapping[str, float]) -> None:
+        """Change some targets, unless one lies outside what was learned."""
+        values = _numbers(targets, dict.fromkeys([*self._lacking, *targets]), "target")
+        named = dict(zip(dict.fromkeys([*self._lacking, *targets]), values, strict=True))
+        for name, value in named.items():
+            span = self.task.sensors[name].targets if name in self.task.sensors else None
+            if span is None:
+                hint = suggest(name, self.task.controlled)
+                raise InputError(f"'{name}' is not a sensor with a target. {hint}")
+            if not span[0] <= value <= span[1]:
+                raise InputError(
+                    f"The target {value:g} of '{name}' is outside the learned range, {span[0]:g} "
+                    f"to {span[1]:g}. Keep within it, or learn with a wider `target_range`."
+                )
+        for name, value in named.items():
+            self.board[self.circuit.cells["target", name]] = value
+        self._lacking = []
+
+    def take_over(self, applied: Mapping[str, float]) -> None:
+        """Go on from commands that somebody else sent, without a bump."""
+        cells = self.circuit.cells
+        for name, actuator in self.task.actuators.items():
+            if name in applied:
+                self.board[cells["command", name]] = applied[name]
+            elif not self.board[cells["running"], 0]:
+                self.board[cells["command", name]] = actuator.rest
+        self.board[cells["inherited"]] = 1
+
+    def _checked_commands(self, applied: Mapping[str, float]) -> dict[str, float]:
+        for name in applied.keys() - self.task.actuators.keys():
+            raise InputError(f"'{name}' is not an actuator. {suggest(name, self.task.actuators)}")
+        return dict(zip(applied, _numbers(applied, applied, "applied command"), strict=True))
+
+    def decide(self, readings: Array, targets: Array) -> Array:
+        """Act on a batch, unchecked. A learner explores by changing `outputs` before `actuate`."""
+        self.sense(readings, targets)
+        self.think()
+        return self.actuate()
+
+    def sense(self, readings: Array, targets: Array) -> None:
+        """Update the memory and `inputs`."""
+        self._readings[:] = readings
+        self._targets[:] = targets
+        self.circuit.sense.run(self.board)
+
+    def think(self) -> None:
+        """Set `outputs` from `inputs`."""
+        if self.head:
+            self._head_inputs[:] = self.inputs
+            self._results[:] = self.head.forward(self._head_inputs, self._head_results)
+
+    def actuate(self) -> Array:
+        """Turn `outputs` into commands that keep the task's hard rules."""
+        self.circuit.actuate.run(self.board)
+        return self.commands
+
+    def noting(self, **facts: object) -> "Controller":
+        """Return this controller with more known of its origin."""
+        return Controller(self.law, self.head, self.origin.model_copy(update=facts))
+
+    def to_json(self) -> str:
+        law = self.law.model_dump(mode="json", exclude={"task"})
+        task = self.task.model_dump(mode="json", include=KEPT, exclude_none=True)
+        if not (self.task.controlled or self.task.rewarded):
+            task["cost"] = {"kind": "reward"}  # its cost function stays behind
+        head = head_data(self.head) if self.head else None
+        origin = self.origin.model_dump(mode="json")
+        return json.dumps({"format": FORMAT, "origin": origin, "task": task, **law, "head": head})
+
+    @classmethod
+    def from_json(cls, text: str | bytes, source: str) -> Self:
+        try:
+            data = json.loads(text)
+            if (version := data.pop("format")) <= FORMAT:
+                head, origin = data.pop("head"), Origin(**data.pop("origin"))
+                controller = cls(Law(**data), head and head_from(head), origin)
+        except (ValueError, TypeError, KeyError, AttributeError) as error:
+            cause = str(error).splitlines()[0]
+            raise InputError(
+                f"{source}: this controller is damaged ({cause}). Restore it from a copy, or fit "
+                "a new one to the run's episodes."
+            ) from None
+        if version > FORMAT:
+            raise InputError(f"{source}: its format, {version}, is from a later Poise. Upgrade.")
+        return controller
+
+
+def _numbers(given: Mapping[str, float], names: Collection[str], what: str) -> list[float]:
+    values = []
+    for name in names:
+        try:
+            value = float(given[name])
+        except KeyError:
+            raise InputError(f"The {what} of '{name}' is missing. Give {list(names)}.") from None
+        except (TypeError, ValueError, IndexError):
+            raise InputError(f"The {what} of '{name}' is no number. Give a dict of them.") from None
+        if not math.isfinite(value):
+            raise InputError(f"The {what} of '{name}' is {value}. Only a finite one is acted on.")
+        values.append(value)
+    return values

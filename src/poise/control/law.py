@@ -1,0 +1,157 @@
+"""A control law: a state, then a head, then commands that keep every hard rule of the task."""
+
+import itertools
+import math
+from functools import cached_property
+
+import numpy as np
+
+from poise.arrays import Array
+from poise.formula import Cells, Sheet, Value, tanh
+from poise.task import Actuator, Config, Task
+from poise.task.costs import error
+from poise.task.state import Feature, describe, remember
+
+
+class Trim(Config):
+    """Integral action that shifts a target until no steady offset is left."""
+
+    rate: float  # the share of the error that is added in each step
+    band: float  # errors count up to this size, so that a large step winds up little
+    limit: float  # the largest shift
+
+
+class Law(Config):
+    """All of a controller but its head. The head's outputs are, in this order:
+
+    a cost for each combination of `choices`, of which the lowest is taken, and the unsquashed
+    command of each actuator in `continuous`. Any other actuator follows its baseline.
+    """
+
+    task: Task
+    features: tuple[Feature, ...] = ()
+    choices: dict[str, tuple[float, ...]] = {}  # noqa: RUF012 (pydantic copies it)
+    """The commands to choose from, or for an actuator in `incremental` their changes."""
+    incremental: tuple[str, ...] = ()
+    action_scaling: dict[str, tuple[float, float]] | None = None
+    """If given, the head is a Q function: it gets the action too, with this centre and scale."""
+    continuous: tuple[str, ...] = ()
+    trims: dict[str, Trim] = {}  # noqa: RUF012
+
+    @cached_property
+    def actions(self) -> Array:
+        """One row for each combination of the choices; the last actuator's vary fastest."""
+        return np.array(list(itertools.product(*self.choices.values())) if self.choices else [])
+
+    @property
+    def copies(self) -> int:
+        """How many times the head is evaluated in a step."""
+        return len(self.actions) if self.action_scaling else 1
+
+    @property
+    def input_count(self) -> int:
+        return len(self.features) + len(self.action_scaling or ())
+
+    @property
+    def output_count(self) -> int:
+        """The outputs of all evaluations together."""
+        return len(self.actions) + len(self.continuous)
+
+
+class Circuit:
+    """A law compiled onto one board: `sense`, then the head, then `actuate`.
+
+    The `inputs` rows hold the head's inputs, each `law.copies` times in a row. Setting the cell
+    `handover` gives the plant to the baselines, or without one to the safe values.
+    """
+
+    def __init__(self, law: Law) -> None:
+        task = law.task
+        self.cells = cells = Cells()
+        self.readings = cells.block(("reading", name) for name in task.sensors)
+        self.targets = cells.block(("target", name) for name in task.sensors)
+        self.commands = cells.block(("command", name) for name in task.actuators)
+        self.inputs = cells.block(("input", i) for i in range(law.input_count * law.copies))
+        self.outputs = cells.block(("output", i) for i in range(law.output_count))
+        sheet = Sheet(cells)
+        sense(sheet, law)
+        self.sense = sheet.compile()
+        sheet = Sheet(cells)
+        actuate(sheet, law)
+        self.actuate = sheet.compile()
+
+
+def sense(sheet: Sheet, law: Law, more: tuple[Feature, ...] = ()) -> None:
+    """Update the memory, also for `more` features, and set the head's inputs."""
+    remember(sheet, law.task, law.features + more)
+    for name, trim in law.trims.items():
+        step = trim.rate * error(sheet, law.task, name).clip(-trim.band, trim.band)
+        sheet["trim", name] = (sheet["trim", name] + step).clip(-trim.limit, trim.limit)
+    inputs: list[Value | float] = []
+    for feature in law.features:
+        inputs += [describe(sheet, law.task, feature)] * law.copies
+    for column, (centre, scale) in enumerate((law.action_scaling or {}).values()):
+        inputs += list((law.actions[:, column] - centre) / scale)
+    for index, value in enumerate(inputs):
+        sheet["input", index] = value
+
+
+def actuate(sheet: Sheet, law: Law) -> None:
+    """Turn the head's outputs into commands."""
+    task = law.task
+    wishes = _best_action(sheet, law)
+    for name in law.incremental:
+        wishes[name] += sheet["command", name]
+    for index, name in enumerate(law.continuous, len(law.actions)):
+        actuator, share = task.actuators[name], tanh(sheet["output", index])
+        low, high = actuator.bounds
+        if actuator.authority:
+            wishes[name] = sheet["baseline", name, 1] + actuator.authority * share
+        else:
+            wishes[name] = (low + high) / 2 + (high - low) / 2 * share
+
+    astray = sheet["handover"]
+    for name, sensor in task.sensors.items():
+        if band := sensor.guard_band:
+            astray |= sheet["reading", name].outside(*band)
+    for name, actuator in task.actuators.items():
+        if actuator.baseline:
+            baseline = sheet["baseline", name, 1]
+            reach = astray.pick(0, actuator.authority or 2 * float(np.ptp(actuator.bounds)))
+            wish = wishes.get(name, baseline).clip(baseline - reach, baseline + reach)
+            if actuator.levels:  # a level beyond the authority gives way to the baseline's
+                wish = (abs(wish - wishes.get(name, baseline)) > 0).pick(baseline, wish)
+        else:
+            wish = sheet["handover"].pick(actuator.rest, wishes.get(name, actuator.rest))
+        sheet["command", name] = _possible(sheet, name, actuator, wish, task.interval)
+
+
+def _best_action(sheet: Sheet, law: Law) -> dict[str, Value]:
+    """Return the choices whose cost is lowest; of equal ones, the first."""
+    if not law.choices:
+        return {}
+    lowest, best = sheet["output", 0], [sheet.value(value) for value in law.actions[0]]
+    for index in range(1, len(law.actions)):
+        cost = sheet["output", index]
+        best = [(cost < lowest).pick(*pair) for pair in zip(law.actions[index], best, strict=True)]
+        lowest = lowest.at_most(cost)
+    return dict(zip(law.choices, best, strict=True))
+
+
+def _possible(sheet: Sheet, name: str, actuator: Actuator, wish: Value, interval: float) -> Value:
+    """Return the command nearest to the wish that range, levels, rate and relay times allow."""
+    last, step = sheet["command", name], (actuator.rate_limit or math.inf) * interval
+    if not actuator.levels:
+        wish = wish.clip(last - step, last + step) if actuator.rate_limit else wish
+        return wish.clip(*actuator.bounds)
+    levels = sorted(actuator.levels)
+    command = sheet.value(levels[0])
+    for below, level in itertools.pairwise(levels):
+        up = wish > (below + level) / 2
+        if actuator.rate_limit:
+            reach = step * (1 + 1e-6)  # a step of exactly the limit is allowed
+            up = (up | (last > below + reach)) * (last > level - reach)
+        command = up.pick(level, command)
+    if actuator.min_on or actuator.min_off:
+        return sheet["lock", name, 1].pick(last, command)
+    return command

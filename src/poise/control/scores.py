@@ -1,0 +1,51 @@
+"""How well episodes went (Riedmiller, section 6.4)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from poise.control.episode import Episode, judge_steps
+from poise.task import Ending, Task
+
+
+@dataclass(frozen=True)
+class Score:
+    """Means over the starts. What the task does not define is None."""
+
+    starts: int
+    successes: int | None
+    limit_hits: int
+    seconds_outside: float | None  # after a failure, the rest of the time counts as outside
+    mean_cost: float  # of a start, with its terminal cost
+    mean_return: float | None
+    mean_reward: float | None  # per step
+
+    @property
+    def rank(self) -> tuple[float, ...]:
+        """Sorts the better score first."""
+        return -(self.successes or 0), self.limit_hits, self.seconds_outside or 0, self.mean_cost
+
+
+def score(task: Task, episodes: Sequence[Episode], steps: int, *, learning: bool = False) -> Score:
+    """Score episodes that were meant to last `steps` steps."""
+    frame = judge_steps(task, episodes, learning=learning)
+    lengths = np.array([len(episode) for episode in episodes])
+    owner = np.repeat(np.arange(len(episodes)), lengths)
+    step = np.arange(len(owner)) - (np.cumsum(lengths) - lengths)[owner]
+    failed = np.bincount(owner, frame.ending == Ending.FAILURE) > 0
+    reached = (np.bincount(owner, frame.ending == Ending.GOAL) > 0) & ~failed
+    held = np.bincount(owner, frame.in_goal * (step >= steps // 2)) == steps - steps // 2
+    outside = np.where(reached, lengths, steps) - np.bincount(owner, frame.in_goal)
+    succeeded = reached if task.goal == "terminal" else reached | (held & ~failed)
+    costs = np.bincount(owner, frame.cost)
+    has_reward = task.cost_kind != "time"
+    return Score(
+        starts=len(episodes),
+        successes=int(succeeded.sum()) if task.has_goal_set else None,
+        limit_hits=int(failed.sum()),
+        seconds_outside=float(outside.mean() * task.interval) if task.has_goal_set else None,
+        mean_cost=float(np.mean(costs + failed * task.cost.failure + reached * task.cost.goal)),
+        mean_return=float(-costs.mean()) if has_reward else None,
+        mean_reward=float(-costs.sum() / lengths.sum()) if has_reward else None,
+    )

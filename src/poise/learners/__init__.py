@@ -1,0 +1,29 @@
+"""The learning methods, behind one protocol."""
+
+import importlib
+
+from poise.errors import InputError, suggest
+from poise.learners.protocol import Choice, Learner
+
+DEFAULT = "nfq-dyna"
+LEARNERS = {  # imported on use, so that a run compiles only what it needs
+    "nfq-dyna": "dyna:NFQDyna",
+    "nfq": "nfq:NFQ",
+    "q": "online:QTable",
+    "ng-q": "online:NeuralGasQ",
+    "gng-q": "online:GrowingGasQ",
+    "adhdp": "online:ADHDP",
+    "random": "online:RandomAgent",
+    "pid": "pid:PID",
+}
+
+
+def learner_class(name: str) -> type[Learner]:
+    if name not in LEARNERS:
+        raise InputError(f"There is no learner '{name}'. {suggest(name, LEARNERS)}")
+    module, attribute = LEARNERS[name].split(":")
+    found: type[Learner] = getattr(importlib.import_module(f"{__name__}.{module}"), attribute)
+    return found
+
+
+__all__ = ["DEFAULT", "LEARNERS", "Choice", "Learner", "learner_class"]

@@ -1,0 +1,89 @@
+"""What every learning method provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from poise.control.controller import Controller
+from poise.control.episode import Episode
+from poise.control.loop import Observer, Policy
+from poise.task import Config, Task, validate
+
+Snapshot = Mapping[str, NDArray[Any]]
+"""Named arrays that `numpy.savez` stores without pickle. Text goes in as `np.array(text)`."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The controller that is handed back, and in plain words why."""
+
+    controller: Controller
+    episode: int  # it was learned from this many episodes
+    reason: str
+    good: bool | None = None  # None if the learner cannot tell; if False, `reason` says why
+
+
+class Learner(ABC):
+    """Is asked for a policy, sees it play an episode, learns, and so on; then it chooses.
+
+    Fitting to logs is one call of `learn` and one of `choose`. A learner knows the task and the
+    episodes, and nothing else of the plant.
+    """
+
+    name: ClassVar[str]
+    Settings: ClassVar[type[Config]]  # of `[learner.NAME]`
+    usual_episodes: ClassVar[int]  # the budget if the user gives none
+    fits_logs: ClassVar[bool] = False
+    observers: Sequence[Observer] = ()  # for a learner that learns at each step
+
+    def __init__(
+        self, task: Task, seed: int, episodes: int | None = None, *, tested: bool = False
+    ) -> None:
+        """`episodes` is the user's budget. With `tested`, tests choose the controller."""
+        self.task, self.seed, self.tested = task, seed, tested
+        self.budget = episodes or self.usual_episodes
+        self.may_stop = episodes is None
+        table = f"learner.{self.name}"
+        self.settings: Any = validate(
+            self.Settings, task.learner.get(self.name, {}), task.source, table
+        )
+
+    def rng(self, *place: int) -> np.random.Generator:
+        """Return randomness that depends only on the seed and the place, as resuming needs."""
+        return np.random.default_rng([self.seed, 1, *place])
+
+    @abstractmethod
+    def policy(self, played: int) -> Policy:
+        """Return what drives the next episode, after `played` episodes on the plant."""
+
+    @abstractmethod
+    def learn(self, episodes: Sequence[Episode]) -> None:
+        """Learn from all the episodes so far. Each call's list begins with the last call's."""
+
+    @abstractmethod
+    def controller(self) -> Controller:
+        """Return the present controller, without exploration. Later learning leaves it as it is."""
+
+    def choose(self, episodes: Sequence[Episode]) -> Choice:
+        """Choose the controller to hand back, without a further plant step."""
+        return Choice(self.controller(), len(episodes), "It is the last one.")
+
+    def finished(self) -> bool:
+        """Whether more episodes would no longer help."""
+        return False
+
+    def remarks(self) -> list[str]:
+        """Return what the user should hear of the last call of `learn`."""
+        return []
+
+    @abstractmethod
+    def snapshot(self) -> Snapshot:
+        """Return all that a resumed run needs besides the episodes."""
+
+    @abstractmethod
+    def restore(self, snapshot: Snapshot) -> None:
+        """Go on from a snapshot."""

@@ -1,0 +1,115 @@
+"""Alternates episodes on the plant with learning. Runs and studies both go through here."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from poise.control.clocks import clock_for
+from poise.control.episode import Episode
+from poise.control.frame import Frame
+from poise.control.loop import Observer, Recorder, drive, run_test
+from poise.control.scores import Score, score
+from poise.learners.protocol import Choice, Learner
+from poise.plants.protocol import Plant
+from poise.task import Ending
+from poise.task.schedule import draw_starts, plan_targets
+
+TEST_STARTS = 100
+TARGET_DRAWS = 3  # a moving target changes twice in a learning episode
+
+
+@dataclass
+class Training:
+    """One learner on one plant. `episodes` may begin with logs, which `played` does not count."""
+
+    learner: Learner
+    plant: Plant
+    test_every: int | None = None
+    observers: Sequence[Observer] = ()
+    keep: Callable[[Episode], None] = lambda episode: None  # called before any learning from it
+    episodes: list[Episode] = field(default_factory=list)
+    played: int = 0
+    test_steps: int = 0
+    learn_seconds: float = 0.0
+    best: tuple[Score, Choice] | None = None  # by the tests
+
+    def __post_init__(self) -> None:
+        self._frame = Frame(self.learner.task, 1, learning=True)
+
+    @property
+    def over(self) -> bool:
+        learner = self.learner
+        return self.played >= learner.budget or (learner.may_stop and learner.finished())
+
+    def step(self) -> Score | None:
+        """Play one episode and learn from it. Return the test's score if one was due."""
+        self.play()
+        self.learn()
+        return self.test() if self.test_every and self.played % self.test_every == 0 else None
+
+    def play(self) -> None:
+        """Play one episode. Even one that an error cuts short is kept."""
+        task, learner = self.learner.task, self.learner
+        rng = np.random.default_rng([learner.seed, 0, self.played])
+        steps = task.episode_steps
+        recorder = Recorder(self._frame, steps)
+        ending = Ending.STOPPED
+        try:
+            drive(
+                self._frame,
+                self.plant,
+                learner.policy(self.played),
+                steps=steps,
+                seed=int(rng.integers(2**20, 2**31)),  # apart from the seeds that people test with
+                targets=plan_targets(task, rng, 1, steps, self.played, TARGET_DRAWS),
+                start=draw_starts(task, rng, 1, self.played),
+                clock=clock_for(task, self.plant),
+                observers=[recorder, *self.observers, *learner.observers],
+            )
+            ending = Ending.TIMEOUT
+        finally:
+            for episode in recorder.episodes(ending):
+                self.keep(episode)
+                self.episodes.append(episode)
+                self.played += 1
+
+    def learn(self) -> None:
+        began = time.perf_counter()
+        self.learner.learn(self.episodes)
+        self.learn_seconds += time.perf_counter() - began
+
+    def test(self) -> Score:
+        """Test the present controller as the first paper does, on the same starts each time."""
+        task, controller = self.learner.task, self.learner.controller()
+        steps = 2 * task.episode_steps
+        seed = 2**31 + TEST_STARTS * self.learner.seed
+        tests = run_test(task, self.plant, controller, starts=TEST_STARTS, steps=steps, seed=seed)
+        self.test_steps += sum(map(len, tests))
+        result = score(task, tests, steps)
+        if self.best is None or result.rank < self.best[0].rank:
+            good = None if result.successes is None else result.successes >= 0.9 * result.starts
+            self.best = result, Choice(controller, self.played, "It did best in the tests.", good)
+        return result
+
+    def choose(self) -> Choice:
+        """Return the controller to hand back, marked with where it came from."""
+        began = time.perf_counter()
+        choice = self.best[1] if self.best else self.learner.choose(self.episodes)
+        self.learn_seconds += time.perf_counter() - began
+        return stamp(choice, self.learner, self.episodes)
+
+
+def stamp(choice: Choice, learner: Learner, episodes: Sequence[Episode]) -> Choice:
+    """Note in the chosen controller which learner made it, from which data, and how it did."""
+    readings = np.concatenate([episode.readings for episode in episodes])
+    spans = zip(readings.min(axis=0).tolist(), readings.max(axis=0).tolist(), strict=True)
+    controller = choice.controller.noting(
+        learner=learner.name,
+        episode=choice.episode,
+        trusted=choice.good,
+        verdict=choice.reason,
+        seen=dict(zip(learner.task.sensors, spans, strict=True)),
+    )
+    return replace(choice, controller=controller)

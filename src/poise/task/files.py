@@ -1,0 +1,92 @@
+"""Reading task files, and overriding their keys."""
+
+import tomllib
+from collections.abc import Iterable, Mapping
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from poise.errors import InputError, suggest
+from poise.task.config import validate
+from poise.task.schema import Task
+
+BUILTIN = Path(str(resources.files("poise.task") / "builtin"))
+MAX_BYTES = 1_000_000
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path}: it is over {MAX_BYTES:,} bytes. Is it the right file?")
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path}: {error}. Mend that line so that it is TOML.") from None
+
+
+def locate(name: str | Path, folder: Path, what: str) -> Path:
+    """Return the file `name`, or else the built-in one of that name in `folder`."""
+    builtin = {path.stem: path for path in sorted(folder.glob("*.toml"))}
+    if Path(name).is_file():
+        return Path(name)
+    if str(name) in builtin:
+        return builtin[str(name)]
+    near = [*builtin, *(str(path) for path in sorted(Path(name).parent.glob("*.toml")))]
+    raise InputError(
+        f"{name}: there is no such file or built-in {what}. {suggest(str(name), near)}"
+    )
+
+
+def read_task(name: str | Path, overrides: Mapping[str, Any] | None = None, **extra: Any) -> Task:
+    """Read a task file or a built-in task. A plant's file is found from the task's folder."""
+    path = locate(name, BUILTIN, "task")
+    data = merge(read_toml(path), overrides or {})
+    plant = data.get("plant")
+    if isinstance(plant, dict) and ".py:" in str(plant.get("class")):
+        plant["class"] = str(path.resolve().parent / plant["class"])
+    return validate(Task, {**data, **extra, "source": str(name)}, str(name))
+
+
+def task_data(task: Task) -> dict[str, Any]:
+    """Return the keys that were given, ready for TOML."""
+    return task.model_dump(exclude_unset=True, exclude_none=True)
+
+
+def override(task: Task, overrides: Mapping[str, Any]) -> Task:
+    """Return the task with some keys replaced, as `merge` does it."""
+    kept = {"source": task.source, "cost_function": task.cost_function}
+    return validate(Task, merge(task_data(task) | kept, overrides), task.source)
+
+
+def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Lay nested tables or dotted keys over `base`. None, or "none", removes a key."""
+    merged = dict(base)
+    for key, value in overrides.items():
+        if "." in key and key not in merged:
+            key, rest = key.split(".", 1)
+            value = {rest: value}
+        if isinstance(value, Mapping):
+            below = merged.get(key)
+            merged[key] = merge(below if isinstance(below, Mapping) else {}, value)
+        elif value is None or (isinstance(value, str) and value == "none"):
+            merged.pop(key, None)
+        else:
+            merged[key] = value
+    return merged
+
+
+def parse_settings(settings: Iterable[str]) -> dict[str, Any]:
+    """Turn `key=value` texts into overrides. A value that is not TOML is a string."""
+    overrides = {}
+    for setting in settings:
+        key, equals, text = (part.strip() for part in setting.partition("="))
+        if not (key and equals):
+            raise InputError(f"--set {setting}: write it as key=value, such as interval=0.1.")
+        try:
+            overrides[key] = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            overrides[key] = text
+    return overrides

@@ -1,0 +1,170 @@
+"""The task: what good control is, following Riedmiller's ten steps."""
+
+import math
+from collections.abc import Callable, Mapping
+from itertools import pairwise
+from typing import Any, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
+
+from poise.errors import suggest
+from poise.task.config import Config
+from poise.task.log import Log
+from poise.task.signals import Actuator, Sensor
+
+MAX_SENSORS = 64
+MAX_ACTUATORS = 16
+MAX_ACTIONS = 512
+MAX_HISTORY = 64
+MAX_STEPS = 1_000_000
+
+Numbers = Mapping[str, float]
+CostFunction = Callable[[Numbers, Numbers, Numbers], float]
+"""The cost of one step, from the readings after it, its commands and its targets."""
+
+
+class Cost(Config):
+    """`[cost]`: what a step and an ending cost."""
+
+    kind: Literal["time", "distance", "reward"] | None = None
+    """`time`: `step` outside X+ and 0 inside. `distance`: `step` times the weighted absolute
+    errors. `reward`: minus the plant's own reward. By default `time` if there is a tolerance."""
+    step: PositiveFloat = 0.01
+    """The size of the immediate cost."""
+    failure: NonNegativeFloat = 1.0
+    """The terminal cost of X-."""
+    goal: NonNegativeFloat = 0.0
+    """The terminal cost of a terminal goal."""
+
+
+class StateChoice(Config):
+    """`[state]`: overrides of the state, which the learner otherwise chooses."""
+
+    rates: bool | tuple[str, ...] | None = None
+    """Whether the state has each sensor's rate, or the names of the sensors whose rate it has."""
+    reading_history: int | None = Field(None, ge=0, le=MAX_HISTORY)
+    """How many earlier rates of those sensors it has."""
+    command_history: int | None = Field(None, ge=0, le=MAX_HISTORY)
+    """How many past commands it has; one more for each step of dead time."""
+
+
+class Change(Config):
+    """`[[schedule]]`: a change of targets."""
+
+    episode: NonNegativeInt = 0
+    """It applies once this many episodes have been played."""
+    seconds: NonNegativeFloat = 0.0
+    """It applies from this time in each episode."""
+    targets: dict[str, float]
+    """The new target of each sensor named."""
+
+
+class Task(Config):
+    """The top level of a task file."""
+
+    interval: PositiveFloat
+    """Seconds between decisions."""
+    episode_steps: int = Field(200, ge=1, le=MAX_STEPS)
+    """The longest episode. Make it two or three times what reaching the goal should take."""
+    goal: Literal["hold", "terminal", "pseudo-terminal"] = "hold"
+    """Whether X+ must be held, ends the job, or ends learning episodes but not tests and runs."""
+    discount: float | None = Field(None, gt=0, le=1)
+    """The weight of the next step's costs. By default the learner chooses."""
+    grow_starts: NonNegativeInt = 0
+    """Growing competence: the start sets grow from the targets over this many episodes."""
+    sensors: dict[str, Sensor] = Field(min_length=1, max_length=MAX_SENSORS)
+    """One table for each reading."""
+    actuators: dict[str, Actuator] = Field(min_length=1, max_length=MAX_ACTUATORS)
+    """One table for each command."""
+    plant: dict[str, Any] = Field(default_factory=dict)
+    """The plant; its `kind` decides which other keys it has. Not needed for `fit`."""
+    cost: Cost = Cost()
+    """What a step and an ending cost."""
+    state: StateChoice = StateChoice()
+    """Overrides of the state."""
+    schedule: list[Change] = Field(default_factory=list)
+    """Changes of targets. Without any, a `target_range` is sampled at random."""
+    learner: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    """`[learner.NAME]` holds the settings of that learner."""
+    tests: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    """`[tests.NAME]` overrides task keys for one more test that `evaluate` runs."""
+    log: Log = Log()
+    """How to read recorded data."""
+    source: str = Field("the task", exclude=True, repr=False)
+    """Set by Poise: where the task came from, for messages."""
+    cost_function: CostFunction | None = Field(None, exclude=True, repr=False)
+    """From Python only: replaces the immediate cost."""
+
+    @property
+    def has_goal_set(self) -> bool:
+        return any(sensor.tolerance for sensor in self.sensors.values())
+
+    @property
+    def cost_kind(self) -> str:
+        return self.cost.kind or ("time" if self.has_goal_set else "distance")
+
+    @property
+    def rewarded(self) -> bool:
+        """Whether the plant reports its own reward and ending."""
+        return self.cost.kind == "reward"
+
+    @property
+    def controlled(self) -> dict[str, Sensor]:
+        """The sensors that have a target."""
+        return {name: sensor for name, sensor in self.sensors.items() if sensor.targets}
+
+    @model_validator(mode="after")
+    def _has_an_aim(self) -> Self:
+        if not (self.controlled or self.rewarded or self.cost_function):
+            raise ValueError("no sensor has a target. Give one a `target` and a `tolerance`")
+        if not self.has_goal_set and (self.cost.kind == "time" or self.goal != "hold"):
+            raise ValueError("the cost or the ending needs a goal set. Give a sensor a `tolerance`")
+        if self.goal == "pseudo-terminal" and not any(
+            sensor.rate_tolerance for sensor in self.sensors.values()
+        ):
+            raise ValueError("a pseudo-terminal goal is one at rest. Add a `rate_tolerance`")
+        return self
+
+    @model_validator(mode="after")
+    def _actions_are_possible(self) -> Self:
+        count = math.prod(len(a.levels or a.increments or [0]) for a in self.actuators.values())
+        if count > MAX_ACTIONS:
+            raise ValueError(
+                f"actuators: their levels combine to {count} actions, and the limit is "
+                f"{MAX_ACTIONS}. Give fewer levels, or a `range`"
+            )
+        for name, actuator in self.actuators.items():
+            if name in self.sensors:
+                raise ValueError(f"actuators.{name}: a sensor has this name too. Rename one")
+            gap = max((b - a for a, b in pairwise(sorted(actuator.levels or ()))), default=0)
+            if gap > (actuator.rate_limit or math.inf) * self.interval * (1 + 1e-9):
+                raise ValueError(
+                    f"actuators.{name}.rate_limit: it forbids the step of {gap:g} between two "
+                    "levels. Raise it, or add levels"
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _names_are_known(self) -> Self:
+        for name, actuator in self.actuators.items():
+            if baseline := actuator.baseline:
+                place = f"actuators.{name}.baseline"
+                _known(place, baseline.sensor, self.controlled, "sensor with a target")
+                _known(place, baseline.reading, self.sensors, "sensor")
+        for name in self.state.rates if isinstance(self.state.rates, tuple) else ():
+            _known("state.rates", name, self.sensors, "sensor")
+        for number, change in enumerate(self.schedule, 1):
+            for name, target in change.targets.items():
+                _known(f"schedule.{number}", name, self.controlled, "sensor with a target")
+                low, high = self.sensors[name].targets or (0, 0)
+                if not low <= target <= high:
+                    raise ValueError(
+                        f"schedule.{number}: the target {target:g} is not among those of "
+                        f"'{name}'. Give the sensor a `target_range` that includes it"
+                    )
+        return self
+
+
+def _known(place: str, name: str | None, known: Mapping[str, Sensor], what: str) -> None:
+    if name is not None and name not in known:
+        raise ValueError(f"{place}: '{name}' is not a {what}. {suggest(name, known).rstrip('.')}")

@@ -1,0 +1,177 @@
+"""What the task file says of each sensor and actuator."""
+
+import math
+from typing import Self
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+
+from poise.task.config import Bounds, Config, Span
+
+Column = PositiveInt | str
+GUARD_SHARE = 0.2  # of the way from a limit to the nearest target
+
+
+class Sensor(Config):
+    """`[sensors.NAME]`: one reading. Without a target it only informs the controller."""
+
+    unit: str = ""
+    """Shown in reports and exports."""
+    target: float | None = None
+    """The value to reach. Beside `target_range`, the value to use when none is given."""
+    target_range: Span | None = None
+    """`[low, high]` for a set point that moves."""
+    tolerance: PositiveFloat | None = None
+    """The goal set X+ reaches this far from the target."""
+    rate_tolerance: PositiveFloat | None = None
+    """In X+ the reading also changes by at most this much per second."""
+    limits: Bounds | None = None
+    """`[low, high]`; outside is failure, X-. One side may be `inf` or `-inf`."""
+    rate_limits: Bounds | None = None
+    """`[low, high]` per second; outside is failure too."""
+    guard: Bounds | None = None
+    """Outside `[low, high]` the baseline takes over. By default it begins a fifth of the way
+    from each limit to the target."""
+    period: PositiveFloat | None = None
+    """The reading wraps around after this much, as an angle does."""
+    working_range: Span | None = None
+    """Where the reading usually lies. The tabular learners lay their states over it."""
+    start: Span | float | None = None
+    """The start set X0, as a value or `[low, high]`, for a plant that can be put there."""
+    weight: PositiveFloat = 1.0
+    """This sensor's share in a distance cost, per unit of error."""
+    column: Column | None = None
+    """Its column in logs: a name, or a position from 1. By default the sensor's name."""
+    target_column: Column | None = None
+    """The column of its set point in logs."""
+
+    @property
+    def targets(self) -> tuple[float, float] | None:
+        """The lowest and the highest target."""
+        return self.target_range or (None if self.target is None else (self.target, self.target))
+
+    @property
+    def usual_target(self) -> float:
+        """The target when none is given; 0 for a sensor that has none."""
+        return sum(self.target_range or ()) / 2 if self.target is None else self.target
+
+    @property
+    def guard_band(self) -> tuple[float, float] | None:
+        if self.guard or not self.limits:
+            return self.guard
+        low, high = self.limits
+        middle = (low + high) / 2  # not finite for a one-sided limit, which then is the guard
+        lowest, highest = self.targets or (middle, middle)
+        return (
+            low + GUARD_SHARE * (lowest - low) if math.isfinite(lowest - low) else low,
+            high - GUARD_SHARE * (high - highest) if math.isfinite(high - highest) else high,
+        )
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if self.tolerance and not self.targets:
+            raise ValueError("it has a tolerance but no target. Add `target` or `target_range`")
+        if self.target is not None and not _within((self.target,) * 2, self.target_range):
+            raise ValueError("the target lies outside `target_range`. Move it or widen the range")
+        start = (self.start,) * 2 if isinstance(self.start, float) else self.start
+        for what, span in {"goal": self.targets, "guard": self.guard, "start": start}.items():
+            if span and self.limits and not _within(span, self.limits):
+                raise ValueError(
+                    f"the {what} ({' to '.join(f'{end:g}' for end in sorted(set(span)))}) lies "
+                    f"outside the limits {list(self.limits)}. Move it or widen the limits"
+                )
+        if self.targets and not _within(self.targets, self.guard):
+            raise ValueError("the target lies outside the guard. Widen the guard")
+        return self
+
+
+class Baseline(Config):
+    """`[actuators.NAME.baseline]`: the controller that is already there.
+
+    A PID in parallel form, u = bias + kp e + ki ∫e dt − kd dy/dt with e = target − y, or a reading.
+    """
+
+    sensor: str | None = None
+    """The sensor that the PID holds at its target."""
+    kp: float = 0.0
+    """Command per unit of error; negative if more command lowers the reading."""
+    ki: float = 0.0
+    """Command per unit of error and second."""
+    kd: float = 0.0
+    """Command per unit of the reading's change per second."""
+    filter: NonNegativeFloat | None = None
+    """Time constant of the derivative's filter in seconds. By default a tenth of kd / kp."""
+    bias: float | None = None
+    """The command at which the integrator starts. By default the safe value."""
+    reading: str | None = None
+    """In place of a PID: the sensor that holds the existing controller's output."""
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.sensor is None) == (self.reading is None):
+            raise ValueError("give either `sensor` with the PID's gains, or `reading`")
+        return self
+
+
+class Actuator(Config):
+    """`[actuators.NAME]`: one command."""
+
+    unit: str = ""
+    """Shown in reports and exports."""
+    levels: tuple[float, ...] | None = None
+    """The commands to choose from."""
+    range: Span | None = None
+    """`[low, high]` for a continuous command, in place of `levels`."""
+    increments: tuple[float, ...] | None = Field(None, min_length=2)
+    """With `range`, `nfq` chooses among these changes of the command (dynamic output elements)."""
+    safe: float | None = None
+    """The command that does no harm. A live plant needs it."""
+    rate_limit: PositiveFloat | None = None
+    """The command never changes by more than this per second."""
+    min_on: NonNegativeFloat = 0.0
+    """A relay keeps any level but the one nearest to 0 for at least this many seconds."""
+    min_off: NonNegativeFloat = 0.0
+    """A relay keeps the level nearest to 0 for at least this many seconds."""
+    switch_cost: NonNegativeFloat = 0.0
+    """What a change of level costs, in steps spent outside the goal."""
+    baseline: Baseline | None = None
+    """The controller that is already there."""
+    authority: PositiveFloat | None = None
+    """Every command, exploration included, stays within this much of the baseline's."""
+    column: Column | None = None
+    """Its column in logs: a name, or a position from 1. By default the actuator's name."""
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        ends = self.range or self.levels or ()
+        return min(ends), max(ends)
+
+    @property
+    def off(self) -> float:
+        """The possible command that is nearest to 0."""
+        low, high = self.bounds
+        return min(self.levels, key=abs) if self.levels else min(max(0.0, low), high)
+
+    @property
+    def rest(self) -> float:
+        """The command that is taken to have been in force before an episode."""
+        return self.off if self.safe is None else self.safe
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if (self.levels is None) == (self.range is None):
+            raise ValueError("give either `levels = [...]` or `range = [low, high]`")
+        if self.levels is not None and not 1 < len(set(self.levels)) == len(self.levels):
+            raise ValueError("a controller needs a choice. Give two or more different `levels`")
+        if not _within((self.rest,) * 2, self.bounds):
+            raise ValueError(f"`safe` lies outside {list(self.bounds)}. Move it inside")
+        if self.range and (self.min_on or self.min_off or self.switch_cost):
+            raise ValueError("`min_on`, `min_off` and `switch_cost` are for relays. Use `levels`")
+        if self.levels and self.increments:
+            raise ValueError("`increments` move a command within a `range`. Replace `levels`")
+        if self.authority and not self.baseline:
+            raise ValueError("an authority is measured from a baseline. Add `baseline`")
+        return self
+
+
+def _within(inner: tuple[float, ...], outer: tuple[float, float] | None) -> bool:
+    return outer is None or (outer[0] <= inner[0] and inner[-1] <= outer[1])

@@ -1,0 +1,182 @@
+"""The one definition of a state: features of the readings, commands and targets so far.
+
+Training, model rollouts, `act` and the exports all run the formulas that are written here.
+A board of zeros is the memory before the first reading.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+import numpy as np
+from pydantic import Field, PositiveFloat
+
+from poise.arrays import Array
+from poise.formula import Sheet, Value, cosine, sine, wrap
+from poise.task.config import Config
+from poise.task.costs import error
+from poise.task.schema import Task
+
+Kind = Literal[
+    "value",  # the reading as it is
+    "sine",  # of a reading that has a period
+    "cosine",
+    "error",  # the reading less its target
+    "near",  # that error, saturating at `steps` tolerances: fine detail close to the target
+    "rate",  # the reading's change per second, smoothed over about `steps` steps
+    "past_rate",  # its unsmoothed rate `steps` steps ago
+    "command",  # the command sent `steps` steps ago
+    "mean_command",  # the command, smoothed over about `steps` steps
+    "lock",  # for how many more steps a relay must stay as it is
+    "baseline",  # what the baseline would send
+]
+
+
+class Feature(Config):
+    """One entry of a state. A net gets (value − centre) / scale."""
+
+    kind: Kind
+    of: str
+    steps: int = Field(1, ge=1, le=4096)
+    centre: float = 0.0
+    scale: PositiveFloat = 1.0
+
+    @property
+    def key(self) -> tuple[str, str, int]:
+        return self.kind, self.of, self.steps
+
+
+def plain_features(
+    task: Task, *, rates: bool = True, commands: int = 1, targets: bool = True
+) -> list[Feature]:
+    """Return the state of Riedmiller's section 6.2, with the task's `[state]` laid over it."""
+    chosen = rates if task.state.rates is None else task.state.rates
+    moving = chosen if isinstance(chosen, tuple) else tuple(task.sensors) * chosen
+    depth = commands if task.state.command_history is None else task.state.command_history
+    features = [Feature(kind="value", of=name) for name in task.sensors]
+    features += [Feature(kind="rate", of=name) for name in moving]
+    for lag in range(1, (task.state.reading_history or 0) + 1):
+        features += [Feature(kind="past_rate", of=name, steps=lag) for name in moving]
+    for lag in range(1, depth + 1):
+        features += [Feature(kind="command", of=name, steps=lag) for name in task.actuators]
+    if targets:
+        features += [Feature(kind="error", of=n) for n, s in task.sensors.items() if s.target_range]
+    locked = [name for name, a in task.actuators.items() if a.min_on or a.min_off]
+    return features + [Feature(kind="lock", of=name) for name in locked]
+
+
+def standardise(features: Sequence[Feature], values: Array) -> tuple[Feature, ...]:
+    """Scale to mean 0 and deviation 1 over `values`, which has one unscaled row a feature.
+
+    A feature that never moved is scaled by its own size, so that it stays small when it does.
+    """
+    centres, spreads = values.mean(axis=1, dtype=float), values.std(axis=1, dtype=float)
+    scales = np.where(spreads > 1e-6 * np.abs(centres) + 1e-30, spreads, np.abs(centres) + 1)
+    return tuple(
+        feature.model_copy(update={"centre": float(centre), "scale": float(scale)})
+        for feature, centre, scale in zip(features, centres, scales, strict=True)
+    )
+
+
+def remember(sheet: Sheet, task: Task, features: Iterable[Feature]) -> None:
+    """Take the new readings and the last commands into the memory that the features need."""
+    keys = {feature.key for feature in features}
+
+    def wanted(kind: str, name: str) -> list[int]:
+        return sorted(steps for *what, steps in keys if what == [kind, name])
+
+    running = sheet["running"]
+    for name, sensor in task.sensors.items():
+        reading = sheet["reading", name]
+        depth = max(wanted("past_rate", name), default=0)
+        spans = sorted({*wanted("rate", name), *([1] if depth else [])})
+        for lag in range(depth, 0, -1):
+            newer = ("past_rate", name, lag - 1) if lag > 1 else ("rate", name, 1)
+            sheet["past_rate", name, lag] = sheet[newer]
+        if spans:
+            rate = running * wrap(reading - sheet["last", name], sensor.period) / task.interval
+            sheet["last", name] = reading
+            for span in spans:
+                sheet["rate", name, span] = _smooth(sheet["rate", name, span], rate, span)
+
+    for name, actuator in task.actuators.items():
+        # `inherited` says that the first readings came with the commands then in force.
+        sent = (running | sheet["inherited"]).pick(sheet["command", name], actuator.rest)
+        sheet["command", name] = sent
+        if actuator.min_on or actuator.min_off:
+            on, off = (
+                np.ceil(t / task.interval - 1e-9) for t in (actuator.min_on, actuator.min_off)
+            )
+            margin = _margin(actuator.bounds)
+            switched = running * (abs(sent - sheet["command", name, 1]) > margin)
+            left = switched.pick(
+                (abs(sent - actuator.off) > margin).pick(on, off), sheet["lock", name, 1]
+            )
+            sheet["lock", name, 1] = (left - 1).at_least(0)
+            keys.add(("command", name, 1))
+        for lag in range(max(wanted("command", name), default=0), 0, -1):
+            older = running.pick(sheet["command", name, lag - 1], sent) if lag > 1 else sent
+            sheet["command", name, lag] = older
+        for span in wanted("mean_command", name):
+            mean = _smooth(sheet["mean_command", name, span], sent, span)
+            sheet["mean_command", name, span] = running.pick(mean, sent)
+        if actuator.baseline:
+            sheet["baseline", name, 1] = _baseline(sheet, task, name).clip(*actuator.bounds)
+    sheet["running"] = 1
+
+
+def describe(sheet: Sheet, task: Task, feature: Feature) -> Value:
+    """Return a feature's scaled value, from the memory and the targets."""
+    name = feature.of
+    if feature.kind == "value":
+        value = sheet["reading", name]
+    elif feature.kind in ("sine", "cosine"):
+        turns = sheet["reading", name] / (task.sensors[name].period or 1)
+        value = sine(turns) if feature.kind == "sine" else cosine(turns)
+    elif feature.kind in ("error", "near"):
+        value = error(sheet, task, name) + sheet["trim", name]
+        if feature.kind == "near":
+            value = value / (abs(value) + feature.steps * (task.sensors[name].tolerance or 1))
+    else:
+        value = sheet[feature.key]
+    return (value - feature.centre) / feature.scale
+
+
+def _smooth(mean: Value, new: Value, span: int) -> Value:
+    return new if span == 1 else mean + (new - mean) / span
+
+
+def _margin(bounds: tuple[float, float]) -> float:
+    """Commands closer than this are one level, also after rounding to single precision."""
+    return 1e-5 * (bounds[1] - bounds[0])
+
+
+def _baseline(sheet: Sheet, task: Task, name: str) -> Value:
+    """Step an actuator's baseline: a reading, or a PID with anti-windup."""
+    actuator, running = task.actuators[name], sheet["running"]
+    pid = actuator.baseline
+    assert pid is not None
+    if pid.sensor is None:
+        return sheet["reading", pid.reading]
+    shortfall = -error(sheet, task, pid.sensor)
+    direct = pid.kp * shortfall
+    if pid.kd:
+        # The derivative acts on the reading, so that a new target gives no kick.
+        reading = sheet["reading", pid.sensor]
+        change = running * wrap(reading - sheet["seen", name], task.sensors[pid.sensor].period)
+        lag = abs(pid.kd / pid.kp) / 10 if pid.filter is None and pid.kp else pid.filter or 0
+        sheet["slope", name] = (lag * sheet["slope", name] + change) / (lag + task.interval)
+        sheet["seen", name] = reading
+        direct -= pid.kd * sheet["slope", name]
+    bias = actuator.rest if pid.bias is None else pid.bias
+    if not pid.ki:
+        return direct + bias
+    bumpless = sheet["command", name] - direct
+    integral = running.pick(sheet["integral", name], sheet["inherited"].pick(bumpless, bias))
+    # Anti-windup: the integrator moves only as far as the command can follow.
+    low, high = (end - direct for end in actuator.bounds)
+    if actuator.rate_limit:
+        reach = actuator.rate_limit * task.interval + (actuator.authority or 0)
+        low, high = low.at_least(bumpless - reach), high.at_most(bumpless + reach)
+    moved = integral + pid.ki * task.interval * shortfall
+    sheet["integral", name] = moved.clip(low.at_most(integral), high.at_least(integral))
+    return direct + sheet["integral", name]
