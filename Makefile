@@ -1,0 +1,36 @@
+# Each target sets up what it needs in .venv. It takes only Python 3.11 or newer.
+PYTHON ?= python3
+BIN := .venv/bin
+RUN := runs/demo-$(shell date +%Y%m%d-%H%M%S)
+
+.PHONY: demo test lint reference setup
+
+demo: .venv/base
+	$(BIN)/poise learn cartpole --out $(RUN)
+	$(BIN)/poise evaluate $(RUN)
+
+# One worker for each core, so the numerical libraries keep to one thread each.
+test: .venv/dev
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist loadfile $(ARGS)
+
+lint: .venv/dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/lint-imports
+	$(BIN)/mypy
+
+reference: .venv/dev
+	$(BIN)/python docs/reference.py
+
+setup: .venv/dev
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/base: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --no-compile --editable .
+	touch $@
+
+.venv/dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --no-compile --editable '.[dev]'
+	touch $@ .venv/base
