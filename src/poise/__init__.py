@@ -1,1 +1,44 @@
 """Learn a feedback controller for a real plant from minutes of data."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from poise import nets as nets
+    from poise.control.controller import Controller as Controller
+    from poise.control.episode import Episode as Episode
+    from poise.errors import InputError as InputError
+    from poise.errors import PlantError as PlantError
+    from poise.errors import PoiseError as PoiseError
+    from poise.store import Run as Run
+    from poise.store import load as load
+    from poise.task import Task as Task
+
+    __version__: str
+
+_HOMES = {  # imported on first use, so that the command starts at once
+    "Controller": "control.controller",
+    "Episode": "control.episode",
+    "InputError": "errors",
+    "PlantError": "errors",
+    "PoiseError": "errors",
+    "Run": "store",
+    "Task": "task",
+    "load": "store",
+}
+_PACKAGES = ("errors", "learners", "nets", "plants", "store", "task")
+__all__ = sorted(_HOMES)
+
+if not TYPE_CHECKING:  # or a type checker would accept any name
+
+    def __getattr__(name: str) -> Any:
+        if name in _PACKAGES:
+            return importlib.import_module(f"poise.{name}")
+        if name in _HOMES:
+            return getattr(importlib.import_module(f"poise.{_HOMES[name]}"), name)
+        if name == "__version__":
+            return importlib.import_module("importlib.metadata").version("poise")
+        raise AttributeError(f"module 'poise' has no attribute '{name}'")
+
+    def __dir__() -> list[str]:
+        return [*_HOMES, *_PACKAGES]

@@ -1,0 +1,1 @@
+"""The public calls. Each command of `poise` is one of them."""

@@ -1,0 +1,53 @@
+"""Writing files so that a crash or a full disk leaves them whole, and saying when one is not."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+from zipfile import BadZipFile
+
+from poise.errors import InputError, PoiseError
+
+UNFINISHED = ".tmp"
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Explain a failure to write."""
+    try:
+        yield
+    except OSError as error:
+        raise PoiseError(
+            f"{path}: it could not be written ({error.strerror}). "
+            "Check the free space and the permissions there."
+        ) from None
+
+
+@contextmanager
+def replacing(path: Path, *, binary: bool = False) -> Iterator[IO[Any]]:
+    """Yield a file that takes the place of `path` once all of it is on the disk."""
+    draft = path.with_name(path.name + UNFINISHED)
+    with writing(path):
+        try:
+            with draft.open("wb") if binary else draft.open("w", -1, "utf-8", newline="") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def reading(path: Path, remedy: str = "Restore it from a copy.") -> Iterator[None]:
+    """Explain a failure to read or to parse."""
+    try:
+        yield
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"{path}: it cannot be read ({error.strerror}). {remedy}") from None
+    except (ValueError, TypeError, LookupError, EOFError, BadZipFile) as error:
+        cause = " ".join(str(error).split())[:160]
+        raise InputError(f"{path}: this file is damaged ({cause}). {remedy}") from None
