@@ -1,0 +1,248 @@
+"""A table's cells as numbers on one time axis, whether the table is wide or long."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from poise.arrays import Array, Indices, Mask
+from poise.errors import InputError
+from poise.store.logs import cells, times
+from poise.store.logs.columns import (
+    TIME_NAMES,
+    Layout,
+    command_key,
+    find,
+    fold,
+    match,
+    reading_key,
+    signal_wants,
+)
+from poise.store.logs.resample import Signals, gaps, mean_between
+from poise.store.logs.tables import Table
+from poise.store.logs.tally import Tally
+
+MISREAD_SHARE = 0.02  # more unreadable cells with digits than this are a format, not mishaps
+MAX_HELD_ROWS = 5_000_000
+
+
+@dataclass(frozen=True)
+class Trace:
+    """The values of one signal at the times when they were stored."""
+
+    time: Array
+    values: Array
+
+
+def read_signals(table: Table, tally: Tally) -> Signals:
+    tally.rows = len(table.rows)
+    time = times.seconds(table, tally.notes)
+    if np.isnan(time).mean() > 0.5:
+        first = int(np.argmax(np.isnan(time)))
+        raise InputError(
+            f"{_cell(table, 'log.time', first)}, which is no time. Write seconds, or a date and "
+            "time such as 2024-01-31 08:00:00, or name another column as `log.time`."
+        )
+    spoilt = table.garbled | np.isnan(time)
+    if "log.quality" in table.columns:
+        spoilt |= cells.where(table.columns["log.quality"], "bad|uncertain")
+    if "log.tag" in table.columns:
+        return _aligned(_long(table, time, spoilt, tally), table, tally)
+    return _wide(table, time, spoilt, tally)
+
+
+def _wide(table: Table, time: Array, spoilt: Mask, tally: Tally) -> Signals:
+    task, everywhere = table.task, np.arange(len(time))
+    keys = [key for key in signal_wants(task) if key in table.columns]
+    values = {key: _numbers(table, key, key, everywhere) for key in keys}
+    absent = {key: cells.empty(table.columns[key]) for key in keys}
+    # The last reading of an episode needs no command.
+    last = np.all([absent[command_key(name)] for name in task.actuators], axis=0)
+    ends = np.r_[np.diff(values.get("log.episode", np.zeros(len(time)))) != 0, True]
+    for key in {"log.terminated", "log.truncated"} & set(keys):
+        values[key] = np.where(absent[key], 0, values[key])
+        ends |= (values[key] > 0) | np.r_[False, values[key][:-1] > 0]
+    bad = {key: np.isnan(values[key]) for key in keys}
+    for key in keys:
+        if task.log.max_gap:
+            bad[key] &= ~absent[key]
+        elif not key.endswith(".column") or key.startswith("actuators"):
+            bad[key] &= ~(last & ends)
+        values[key][spoilt & (key != "log.episode")] = np.nan
+    _count_bad(table, bad, spoilt, time, tally)
+    if "log.time" not in table.columns and not task.log.spacing:
+        unused = [p for name in TIME_NAMES[:-1] for p in find(name, table.layout.names)]
+        if unused:
+            tally.notes.append(
+                f"Its column '{table.layout.names[unused[0]].strip()}' was not used, and rows are "
+                "taken to be one interval apart; if they are not, name it as `log.time`."
+            )
+
+    timed = np.flatnonzero(np.isfinite(time))  # any other row leaves a gap, unless it was no row
+    if task.log.max_gap:
+        stored = {key: timed[(~absent[key] | spoilt)[timed]] for key in keys}
+        traces = {key: _trace(time[rows], values[key][rows]) for key, rows in stored.items()}
+        return _aligned(traces, table, tally)
+    order = timed if "log.episode" in keys else timed[times.in_order(time[timed], tally.notes)]
+    time = times.separate(time[order])
+    columns = {key: column[order] for key, column in values.items()}
+    kept = np.r_[np.diff(time) != 0, True] | ends[order]
+    tally.repeated = int((~kept).sum())
+    return Signals(time[kept], {key: column[kept] for key, column in columns.items()})
+
+
+def _long(table: Table, time: Array, spoilt: Mask, tally: Tally) -> dict[str, Trace]:
+    codes, tags = pd.factorize(table.columns["log.tag"])
+    wants = signal_wants(table.task)
+    given = [str(want.column) for want in wants.values()]
+    same = str.strip if len(set(map(fold, given))) < len(set(given)) else fold
+    spellings = {same(str(tag)): str(tag) for tag in tags}
+    merged, distinct = pd.factorize(np.array([spellings[same(str(tag))] for tag in tags], object))
+    codes, names = np.where(np.isfinite(time), np.r_[merged, -1][codes], -1), list(distinct)
+    found = Layout(wants, names, places=match(wants, names))
+    found.require(table.source, "tag")
+    traces, bad, used = {}, np.zeros(len(time), bool), np.isnan(time)
+    for key, (place,) in found.places.items():
+        rows = np.flatnonzero(codes == place)
+        values = _numbers(table, "log.value", key, rows)
+        bad[rows], used[rows] = np.isnan(values), True
+        traces[key] = _trace(time[rows], np.where(spoilt[rows], np.nan, values))
+    _count_bad(table, {"log.value": bad}, spoilt & used, time, tally)
+    return traces
+
+
+def _trace(time: Array, values: Array) -> Trace:
+    """Sort by time. Where a clock was put back, two records overlap, and neither can be used."""
+    backs = np.flatnonzero(np.diff(time) < -2 * times.usual_spacing(time)) + 1
+    if len(backs) <= min(len(time) / 10, 100):  # more are rows in no order
+        for back in backs:
+            before, after = time[:back], time[back:]
+            overlap = (time >= max(before.min(), after.min())) & (time <= before.max())
+            values = np.where(overlap & (time <= after.max()), np.nan, values)
+    order = np.argsort(time, kind="stable")
+    return Trace(time[order], values[order])
+
+
+def _aligned(traces: dict[str, Trace], table: Table, tally: Tally) -> Signals:
+    """Put every signal on the stamps of the most frequent reading. No later value is used."""
+    task, longest = table.task, table.task.log.max_gap
+    readings = [reading_key(name) for name in task.sensors]
+    for key, trace in traces.items():
+        if (trace.time[1:] == trace.time[:-1]).mean() > 0.25 if len(trace.time) > 1 else False:
+            traces[key] = trace = Trace(times.separate(trace.time), trace.values)
+        final = np.r_[np.diff(trace.time) != 0, True]
+        tally.repeated += int((~final).sum())
+        traces[key] = Trace(trace.time[final], trace.values[final])
+    time = max((traces[key].time for key in readings), key=len)
+    spacing = times.usual_spacing(time)
+    if longest:
+        time, spacing = _grid(time, task.interval, longest, table.source), task.interval
+    fewest = min(len(traces[key].time) for key in readings)
+    columns, lacking = {}, np.zeros(len(time), bool)
+    scan = time + 0.2 * spacing * (not longest)  # the tags of one scan are stamped a moment apart
+    for key, trace in traces.items():
+        own = times.usual_spacing(trace.time)
+        sampled = key in readings or (not longest and len(trace.time) > 0.9 * fewest)
+        if sampled:  # its values go stale
+            holes = np.diff(trace.time) > longest if longest else gaps(trace.time, task.interval)
+            stale = np.flatnonzero(np.r_[holes, True])
+            # A reading is an instant, but a command lasts until the next was due.
+            life = (longest or 0) * (key in readings) or own * (0.5 if key in readings else 1)
+            before = np.searchsorted(trace.time, scan, "right") - 1
+            lacking |= np.r_[holes, False][before] & (scan >= trace.time[before] + life)
+            trace = Trace(
+                np.insert(trace.time, stale + 1, trace.time[stale] + life),
+                np.insert(trace.values, stale + 1, np.nan),
+            )
+            if longest:
+                tally.bridged += int((np.diff(traces[key].time)[~holes] > 1.5 * spacing).sum())
+        elif key.startswith("actuators"):
+            name = key.removeprefix("actuators.").removesuffix(".column")
+            tally.notes.append(f"'{name}' was stored only now and then; each value holds.")
+        latest = np.searchsorted(trace.time, scan, "right") - 1
+        columns[key] = np.where(latest < 0, np.nan, trace.values[latest])
+        if key.startswith("actuators") and not (sampled and abs(own - spacing) < 0.1 * spacing):
+            columns[key][:-1] = mean_between(trace.time, trace.values, time)
+    tally.gaps += int((lacking[1:] & ~lacking[:-1]).sum())
+    return Signals(time, columns)
+
+
+def _grid(time: Array, interval: float, longest: float, source: str) -> Array:
+    """Return times one interval apart, through each stretch that has no longer gap."""
+    cuts = np.flatnonzero(np.diff(time) > longest)
+    starts, ends = time[np.r_[0, cuts + 1]], time[np.r_[cuts, -1]]
+    if (ends - starts).sum() / interval > MAX_HELD_ROWS:
+        raise InputError(
+            f"{source}: it spans over {MAX_HELD_ROWS:,} intervals. Export a shorter time, or "
+            "choose a longer `interval`."
+        )
+    counts = ((ends - starts) / interval + 1 + 1e-6).astype(int)
+    parts = [start + interval * np.arange(n) for start, n in zip(starts, counts, strict=True)]
+    return np.asarray(np.concatenate(parts) + 1e-9 * interval)
+
+
+def _numbers(table: Table, column_key: str, key: str, rows: Indices) -> Array:
+    """Return the values of the signal `key`, or refuse a column that holds something else."""
+    task, column = table.task, table.columns[column_key].iloc[rows]
+    if key == "log.episode":
+        return np.asarray(pd.factorize(column.ffill())[0], float)
+    if key == "log.terminated" and task.log.terminated == "event":  # as a run stores it
+        return np.asarray(cells.where(column, "terminal$"), float)
+    if key == "log.in_service" and (serving := task.log.in_service_values):
+        texts = "|".join(re.escape(cells.plain(value)) for value in serving)
+        listed = np.isin(cells.numbers(column, "."), [v for v in serving if not isinstance(v, str)])
+        return np.asarray(cells.where(column, f"({texts})$") | listed, float)
+    decimal = table.decimal
+    if decimal is None and not pd.api.types.is_numeric_dtype(column):
+        sample = [str(cell) for cell in column.dropna().unique()]
+        commas = [cell for cell in sample if "," in cell][:200]
+        decimal = cells.decimal_mark([*commas, *sample[:: len(sample) // 200 + 1]])
+        if decimal is None and (doubt := cells.in_doubt(commas)):
+            first = rows[np.argmax((column == doubt).to_numpy())]
+            raise InputError(
+                f"{_cell(table, column_key, first)}, where the comma may be a decimal mark or "
+                'may group thousands. Set `log.decimal` to "," or ".".'
+            )
+    truth = (0.0, 1.0)
+    for name, actuator in task.actuators.items():
+        if key == command_key(name):
+            truth = (actuator.bounds[0] if actuator.levels else actuator.off, actuator.bounds[1])
+    values = cells.numbers(column, decimal or ".", truth)
+    unread = np.flatnonzero(np.isnan(values))
+    misread = unread[cells.where(column.iloc[unread], r".*\d")]
+    hopeless = len(unread) == len(values) and key not in ("log.truncated", "log.terminated")
+    if hopeless or len(misread) > max(3, MISREAD_SHARE * len(values)):
+        first, count = (unread[0], "no cell") if hopeless else (misread[0], len(misread))
+        extent = "no cell there is a number" if hopeless else f"{count:,} such cells are no numbers"
+        remedy = "Write plain numbers such as -1234.5, or name another column as"
+        if key == "log.in_service":
+            remedy = "List the values that mean in service as `log.in_service_values`, or change"
+        raise InputError(
+            f"{_cell(table, column_key, rows[first])}, and {extent}. {remedy} `{key}`."
+        )
+    return values
+
+
+def _cell(table: Table, key: str, index: int) -> str:
+    return f"{table.source}: {_content(table, key, index)}"
+
+
+def _content(table: Table, key: str, index: int) -> str:
+    cell = table.columns[key].iloc[index]
+    holds = "no value" if pd.isna(cell) else f"{str(cell).strip()[:60]!r}"
+    return f"row {table.rows[index]} has {holds} in column '{table.layout.label(key)}'"
+
+
+def _count_bad(table: Table, bad: dict[str, Mask], spoilt: Mask, time: Array, tally: Tally) -> None:
+    rows = np.flatnonzero(np.any([spoilt, *bad.values()], axis=0))
+    tally.bad_rows = len(rows)
+    examples = []
+    for row in rows[:3]:
+        keys = [key for key in bad if bad[key][row]] + ["log.time"] * bool(np.isnan(time[row]))
+        if table.garbled[row]:
+            examples.append(f"row {table.rows[row]} has the wrong number of cells")
+        elif keys or "log.quality" in table.columns:
+            examples.append(_content(table, [*keys, "log.quality"][0], row))
+    if examples:
+        tally.notes.append(f"Bad cells: {'; '.join(examples)}{'; and more' * (len(rows) > 3)}.")

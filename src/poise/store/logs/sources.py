@@ -1,0 +1,145 @@
+"""Every kind of log, as episodes."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from poise.control.clocks import split_at_gaps
+from poise.control.episode import Episode
+from poise.errors import InputError
+from poise.store.logs.resample import check_spacing, resample, to_episodes
+from poise.store.logs.signals import read_signals
+from poise.store.logs.tables import Table, frame_table, read_tables
+from poise.store.logs.tally import Tally
+from poise.store.run import Run
+from poise.task import Ending, Task
+
+Source = str | os.PathLike[str] | pd.DataFrame | Mapping[str, Any] | Episode | Run
+Sources = Source | Iterable[Source]
+
+
+@dataclass(frozen=True)
+class Logs:
+    """Recorded experience, and an account of how it was read."""
+
+    episodes: list[Episode]  # with targets that the task allows
+    recorded: list[Episode]  # the same, with the set points that were in force
+    tallies: list[Tally]
+
+    @property
+    def transitions(self) -> int:
+        return sum(map(len, self.episodes))
+
+    @property
+    def summary(self) -> str:
+        return "\n".join(map(str, self.tallies))
+
+
+def read_logs(task: Task, sources: Sources) -> Logs:
+    """Read one log or several. No episode spans two of them, and no file is changed.
+
+    A log is a file, a run or its directory, a DataFrame, a dict of columns or an `Episode`.
+    """
+    several = isinstance(sources, Iterable) and not isinstance(
+        sources, str | Mapping | pd.DataFrame
+    )
+    listed: list[Any] = list(sources) if several else [sources]  # type: ignore[arg-type]
+    if not listed:
+        raise InputError("There is no log. Give a file, a run's directory or a DataFrame.")
+    recorded: list[Episode] = []
+    tallies = []
+    seen = set()
+    for number, source in enumerate(listed, 1):
+        if isinstance(source, str | os.PathLike):
+            if Path(source).resolve() in seen:  # a held-out stretch would have a twin
+                raise InputError(f"{source}: this log is given twice. Give it once.")
+            seen.add(Path(source).resolve())
+        for tally, episodes in _read(source, task, f"log {number}"):
+            tally.episodes, tally.transitions = len(episodes), sum(map(len, episodes))
+            recorded += episodes
+            tallies.append(tally)
+    low, high = np.array([sensor.targets or (0, 0) for sensor in task.sensors.values()]).T
+    episodes = [replace(episode, targets=episode.targets.clip(low, high)) for episode in recorded]
+    logs = Logs(episodes, recorded, tallies)
+    if not logs.transitions:
+        raise InputError(
+            f"{logs.summary}\nNo two usable rows are one `interval`, {task.interval:g} s, apart. "
+            "Check `interval` and `log.time_unit`. If the log stores only changes, set "
+            "`log.max_gap`."
+        )
+    return logs
+
+
+def _read(source: Any, task: Task, name: str) -> list[tuple[Tally, list[Episode]]]:
+    if isinstance(source, str | os.PathLike):
+        if not Path(source).is_dir():
+            return [_from_table(table) for table in read_tables(Path(source), task)]
+        source = Run(Path(source))
+    if isinstance(source, Run):
+        interval = source.task.interval
+        episodes = source.episodes_for(task.model_copy(update={"interval": interval}))
+        return [_from_episodes(episodes, task, interval, str(source.folder))]
+    if isinstance(source, Episode):
+        return [_from_episodes([_checked(source, task, name)], task, task.interval, name)]
+    if isinstance(source, Mapping):
+        try:  # the commands may be one fewer than the readings
+            source = pd.DataFrame({key: pd.Series(list(cells)) for key, cells in source.items()})
+        except TypeError:
+            raise InputError(
+                f"{name}: a dict must have a list of values for each column."
+            ) from None
+    if not isinstance(source, pd.DataFrame):
+        raise InputError(
+            f"{name}: a {type(source).__name__} is no log. Give a path, a DataFrame, a dict of "
+            "columns or an Episode."
+        )
+    return [_from_table(frame_table(source, task, name))]
+
+
+def _from_table(table: Table) -> tuple[Tally, list[Episode]]:
+    tally = Tally(table.source)
+    return tally, to_episodes(read_signals(table, tally), table.task, tally)
+
+
+def _from_episodes(
+    episodes: list[Episode], task: Task, interval: float, name: str
+) -> tuple[Tally, list[Episode]]:
+    tally = Tally(name, rows=sum(len(episode) + 1 for episode in episodes))
+    check_spacing(interval, task, tally)
+    parts = []
+    for episode in filter(len, episodes):
+        stretches = split_at_gaps(episode, interval)
+        tally.gaps += len(episode) - sum(map(len, stretches))
+        parts += [resample(stretch, task, interval) for stretch in stretches]
+    return tally, list(filter(len, parts))
+
+
+def _checked(episode: Episode, task: Task, name: str) -> Episode:
+    """Return an episode of float arrays, or say which of them does not fit the task."""
+    steps, sensors = len(episode), len(task.sensors)
+    shapes: dict[str, tuple[int, ...]] = {
+        "time": (steps + 1,),
+        "readings": (steps + 1, sensors),
+        "commands": (steps, len(task.actuators)),
+        "targets": (steps, sensors),
+    }
+    arrays: dict[str, Any] = {}
+    for field, shape in (shapes | ({"rewards": (steps,)} if task.rewarded else {})).items():
+        arrays[field] = array = np.array(getattr(episode, field), float)
+        if array.shape != shape or not np.isfinite(array).all():
+            raise InputError(
+                f"{name}: with {steps} commands, its `{field}` must be finite and of shape "
+                f"{shape}. Mend it, or give the episode as a dict of columns."
+            )
+    spacing = float(np.median(np.diff(arrays["time"]))) if steps else task.interval
+    if abs(spacing / task.interval - 1) > 0.1:
+        raise InputError(
+            f"{name}: its steps are {spacing:g} s long, not {task.interval:g} s. To have it "
+            "resampled, give it as a dict of columns, with the time named as `log.time`."
+        )
+    return replace(episode, **arrays, ending=Ending(episode.ending))

@@ -1,0 +1,33 @@
+"""What became of a log's rows. Nothing is left out or bridged without being counted here."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Tally:
+    source: str
+    rows: int = 0
+    transitions: int = 0
+    episodes: int = 0
+    gaps: int = 0
+    bad_rows: int = 0
+    out_of_service: int = 0
+    repeated: int = 0
+    bridged: int = 0
+    notes: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        counts = {
+            f"split at {counted(self.gaps, 'gap')}": self.gaps,
+            f"{counted(self.bad_rows, 'row')} with an empty or bad cell left out": self.bad_rows,
+            f"{counted(self.out_of_service, 'row')} out of service": self.out_of_service,
+            f"{counted(self.repeated, 'repeated stamp')} dropped": self.repeated,
+            f"{counted(self.bridged, 'short gap')} bridged": self.bridged,
+        }
+        gave = f"{counted(self.transitions, 'transition')} in {counted(self.episodes, 'episode')}"
+        parts = [f"{counted(self.rows, 'row')} gave {gave}", *filter(counts.get, counts)]
+        return " ".join([f"{self.source}: {'; '.join(parts)}.", *self.notes])
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'s' * (count != 1)}"
