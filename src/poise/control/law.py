@@ -87,6 +87,11 @@ def sense(sheet: Sheet, law: Law, more: tuple[Feature, ...] = ()) -> None:
     for name, trim in law.trims.items():
         step = trim.rate * error(sheet, law.task, name).clip(-trim.band, trim.band)
         sheet["trim", name] = (sheet["trim", name] + step).clip(-trim.limit, trim.limit)
+    present(sheet, law)
+
+
+def present(sheet: Sheet, law: Law) -> None:
+    """Set the head's inputs from the memory and the targets."""
     inputs: list[Value | float] = []
     for feature in law.features:
         inputs += [describe(sheet, law.task, feature)] * law.copies

@@ -24,7 +24,7 @@ Kind = Literal[
     "near",  # that error, saturating at `steps` tolerances: fine detail close to the target
     "rate",  # the reading's change per second, smoothed over about `steps` steps
     "past_rate",  # its unsmoothed rate `steps` steps ago
-    "command",  # the command sent `steps` steps ago
+    "command",  # the command sent `steps` steps ago; a model also has 0, the one now going out
     "mean_command",  # the command, smoothed over about `steps` steps
     "lock",  # for how many more steps a relay must stay as it is
     "baseline",  # what the baseline would send
@@ -36,7 +36,7 @@ class Feature(Config):
 
     kind: Kind
     of: str
-    steps: int = Field(1, ge=1, le=4096)
+    steps: int = Field(1, ge=0, le=4096)
     centre: float = 0.0
     scale: PositiveFloat = 1.0
 
@@ -82,7 +82,7 @@ def remember(sheet: Sheet, task: Task, features: Iterable[Feature]) -> None:
     keys = {feature.key for feature in features}
 
     def wanted(kind: str, name: str) -> list[int]:
-        return sorted(steps for *what, steps in keys if what == [kind, name])
+        return sorted(steps for *what, steps in keys if steps and what == [kind, name])
 
     running = sheet["running"]
     for name, sensor in task.sensors.items():
@@ -136,6 +136,8 @@ def describe(sheet: Sheet, task: Task, feature: Feature) -> Value:
         value = error(sheet, task, name) + sheet["trim", name]
         if feature.kind == "near":
             value = value / (abs(value) + feature.steps * (task.sensors[name].tolerance or 1))
+    elif feature.steps == 0:
+        value = sheet["command", name]
     else:
         value = sheet[feature.key]
     return (value - feature.centre) / feature.scale

@@ -1,0 +1,123 @@
+"""Chooses the controller's state and its scales, from the task, the data and the model."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from poise.arrays import Array
+from poise.control.law import Law
+from poise.learners.model import Model
+from poise.learners.model.data import Steps
+from poise.nets import MLP
+from poise.task import Task
+from poise.task.state import Feature, plain_features
+from poise.learners.dyna.tune import T
+
+MEMORY = {"rate", "past_rate", "command", "mean_command"}
+
+
+def law_for(task: Task, features: Sequence[Feature] = ()) -> Law:
+    actuators = task.actuators.items()
+    return Law(
+        task=task,
+        features=tuple(features),
+        choices={name: actuator.levels for name, actuator in actuators if actuator.levels},
+        continuous=tuple(name for name, actuator in actuators if actuator.range),
+    )
+
+
+def choose_features(task: Task, model: Model) -> list[Feature]:
+    """Return the readings and errors, and as much of the past as the model found useful."""
+    features = []
+    for name, sensor in task.sensors.items():
+        if sensor.period:
+            features += [Feature(kind="sine", of=name), Feature(kind="cosine", of=name)]
+        elif sensor.target_range or not sensor.targets:
+            features.append(Feature(kind="value", of=name))
+        if sensor.target_range or (sensor.targets and not sensor.period):
+            features.append(Feature(kind="error", of=name))
+        if sensor.tolerance:
+            features.append(Feature(kind="near", of=name, steps=T("near", 3)))
+        if sensor.rate_tolerance or sensor.rate_limits:
+            features.append(Feature(kind="rate", of=name))
+
+    past = [f for f in model.dynamics.features if f.kind in MEMORY and f.steps]
+    for name, actuator in task.actuators.items():
+        # Every command that is still on its way belongs to the state.
+        depth = max((f.steps for f in past if f.key[:2] == ("command", name)), default=0)
+        depth = min(depth, model.dead_time + 2)
+        past = [f for f in past if f.key[:2] != ("command", name) or f.steps <= depth]
+        smooth = actuator.range and not task.rewarded
+        depth = max(depth, bool(smooth or actuator.rate_limit or actuator.switch_cost))
+        past += [Feature(kind="command", of=name, steps=lag) for lag in range(1, depth + 1)]
+        if actuator.baseline:
+            features.append(Feature(kind="baseline", of=name))
+
+    # What the task's `[state]` says replaces what was found.
+    stated, fixed = task.state, set()
+    if stated.rates is not None or stated.reading_history is not None:
+        fixed |= {"rate", "past_rate"}
+    if stated.command_history is not None:
+        fixed |= {"command", "mean_command"}
+    features += [f for f in past if f.kind not in fixed]
+    features += [f for f in plain_features(task) if f.kind in {*fixed, "lock"}]
+    return [Feature(kind=k, of=of, steps=n) for k, of, n in dict.fromkeys(f.key for f in features)]
+
+
+def working_range(steps: Steps) -> Array:
+    """Return each reading's span over the data and the targets, within its limits."""
+    spans = []
+    for sensor, row in zip(
+        steps.task.sensors.values(), np.c_[steps.readings, steps.after], strict=True
+    ):
+        known = np.array([row.min(), row.max(), *(sensor.targets or ())])
+        low, high = known.clip(*(sensor.limits or (-np.inf, np.inf))).take(
+            [known.argmin(), known.argmax()]
+        )
+        if sensor.period:
+            low, high = sensor.usual_target + np.array([-0.5, 0.5]) * sensor.period
+        room = max(0, 4 * (sensor.tolerance or 0) - (high - low)) / 2
+        if high - low + room <= 1e-6 * abs(high):  # it never moved: a nudge must change little
+            room = abs(high) + 1
+        spans.append((low - room, high + room))
+    return np.array(spans)
+
+
+def scale_features(features: Sequence[Feature], steps: Steps, spans: Array) -> list[Feature]:
+    """Bring each feature to about ±1.5 over the working range."""
+    task, scaled = steps.task, []
+    span_of = dict(zip(task.sensors, spans, strict=True))
+    for feature in features:
+        centre, scale = 0.0, 0.6
+        if feature.kind in ("rate", "past_rate"):
+            rates = steps.memory[steps.replay.cells[feature.key]]
+            least = 1e-3 * np.ptp(span_of[feature.of]) / task.interval
+            scale = max(1.5 * np.sqrt(np.mean(rates**2)), least)
+        elif feature.kind == "lock":
+            relay = task.actuators[feature.of]
+            scale = max(relay.min_on, relay.min_off) / task.interval / 2
+        elif feature.kind not in ("sine", "cosine", "near"):
+            low, high = (
+                span_of[feature.of] if feature.of in span_of else task.actuators[feature.of].bounds
+            )
+            centre, scale = 0.0 if feature.kind == "error" else (low + high) / 2, (high - low) / 3
+        scaled.append(feature.model_copy(update={"centre": float(centre), "scale": float(scale)}))
+    return scaled
+
+
+def carry_over(net: MLP, old: Sequence[Feature], new: Sequence[Feature]) -> MLP:
+    """Return a net on the new features that computes the same, but for features that are gone."""
+    moved = MLP((len(new), *net.sizes[1:]), output=net.output, spread=0)
+    for (matrix, bias), (old_matrix, old_bias) in list(
+        zip(moved.layers(), net.layers(), strict=True)
+    )[1:]:
+        matrix[:], bias[:] = old_matrix, old_bias
+    (matrix, bias), (old_matrix, old_bias) = moved.layers()[0], net.layers()[0]
+    bias[:] = old_bias
+    place = {feature.key: index for index, feature in enumerate(new)}
+    for column, was in zip(old_matrix.T, old, strict=True):
+        if was.key in place:
+            now = new[place[was.key]]
+            matrix[:, place[was.key]] = column * now.scale / was.scale
+            bias += column * (now.centre - was.centre) / was.scale
+    return moved

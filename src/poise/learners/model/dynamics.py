@@ -1,0 +1,138 @@
+"""One step of the model: a sparse polynomial, a net on what it misses, and noise."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from operator import mul
+
+import numpy as np
+
+from poise.arrays import Array
+from poise.formula import Cells, Sheet, Value, total
+from poise.learners.model.terms import Polynomial
+from poise.nets import MLP
+from poise.task import Task
+from poise.task.state import Feature, describe
+
+Stage = Callable[[Sheet], None]
+
+
+@dataclass(frozen=True)
+class Dynamics:
+    """Predicts each reading's change and, as a last output if the task does not state it, cost."""
+
+    task: Task
+    features: tuple[Feature, ...]
+    tame: Array  # (features, 2): products and nets see the features clipped to this
+    polynomials: list[Polynomial]
+    nets: list[MLP]  # an ensemble; empty if the polynomials leave only noise
+    net_scales: Array  # (outputs,)
+    noise: Array  # (sensors, many): what was not foreseen in the data, shuffled
+    output_bounds: Array  # (outputs, 2)
+    reading_bounds: Array  # (sensors, 2): far outside the data, where the model's plant is held
+
+    @property
+    def dead_time(self) -> int:
+        """The steps until the slowest actuator's command has its strongest effect."""
+        effects = {name: {0: 0.0} for name in self.task.actuators}
+        for polynomial, (low, high) in zip(self.polynomials, self.output_bounds, strict=True):
+            for term, value in polynomial.items():
+                for feature in (self.features[index] for index in term):
+                    if feature.kind == "command":
+                        lags = effects[feature.of]
+                        lags[feature.steps] = lags.get(feature.steps, 0) + abs(value) / (high - low)
+        return max(
+            min(lag for lag, effect in lags.items() if effect >= 0.5 * max(lags.values()))
+            for lags in effects.values()
+        )
+
+
+class Stepper:
+    """Steps a batch of modelled plants on a board, between two stages of the caller's.
+
+    `first` must set the commands. `then` finds the new readings, and the old ones in `before`; it
+    must update the memory. The cells `gain` and `load` put each actuator off by that share of its
+    command and of half its span.
+    """
+
+    def __init__(self, dynamics: Dynamics, cells: Cells, first: Stage, then: Stage) -> None:
+        self.dynamics, self.cells = dynamics, cells
+        task, outputs = dynamics.task, len(dynamics.polynomials)
+        self.noise = cells.block(("noise", name) for name in task.sensors)
+        if dynamics.nets:
+            self.inputs = cells.block(("net input", i) for i in range(len(dynamics.features)))
+            self.outputs = cells.block(("net output", i) for i in range(outputs))
+        sheet = Sheet(cells)
+        first(sheet)
+        if dynamics.nets:
+            for index, value in enumerate(self._features(sheet)[1]):
+                sheet["net input", index] = value
+        self.first = sheet.compile()
+        sheet = Sheet(cells)
+        self._predict(sheet)
+        then(sheet)
+        self.second = sheet.compile()
+
+    def _features(self, sheet: Sheet) -> tuple[list[Value], list[Value]]:
+        task, values = self.dynamics.task, []
+        for feature in self.dynamics.features:
+            value = describe(sheet, task, feature)
+            if feature.of in task.actuators:
+                half = float(np.ptp(task.actuators[feature.of].bounds)) / 2
+                load = sheet["load", feature.of] * (half / feature.scale)
+                value = value + value * sheet["gain", feature.of] + load
+            values.append(value)
+        return values, [v.clip(*ends) for v, ends in zip(values, self.dynamics.tame, strict=True)]
+
+    def _predict(self, sheet: Sheet) -> None:
+        model, names = self.dynamics, list(self.dynamics.task.sensors)
+        plain, tame = self._features(sheet)
+        for index, polynomial in enumerate(model.polynomials):
+            parts = [
+                value * reduce(mul, [(tame if term[1:] else plain)[k] for k in term])
+                for term, value in polynomial.items()
+                if term
+            ]
+            if model.nets:
+                parts.append(sheet["net output", index] * model.net_scales[index])
+            output = (total(sheet, parts) + polynomial[()]).clip(*model.output_bounds[index])
+            if index == len(names):
+                sheet["learned cost"] = output
+                continue
+            name = names[index]
+            sheet["before", name] = sheet["reading", name]
+            reading = sheet["reading", name] + output + sheet["noise", name]
+            sheet["reading", name] = reading.clip(*model.reading_bounds[index])
+
+    def noise_for(self, count: int, rng: np.random.Generator) -> Array:
+        pool = self.dynamics.noise
+        if count >= pool.shape[1]:
+            return pool[:, rng.integers(pool.shape[1], size=count)]
+        start = rng.integers(pool.shape[1] - count)
+        return pool[:, start : start + count]
+
+    def step(self, board: Array, member: int | None, trail: list[Array] | None = None) -> None:
+        """Step with one net of the ensemble or their mean, and the noise that is on the board."""
+        nets = self.dynamics.nets
+        if trail is not None:
+            trail.append(board.copy())
+        self.first.run(board)
+        if nets and member is None:
+            board[self.outputs] = np.mean([net.forward(board[self.inputs]) for net in nets], axis=0)
+        elif nets and member is not None:
+            nets[member % len(nets)].forward(board[self.inputs], board[self.outputs])
+        if trail is not None:
+            trail.append(board.copy())
+        self.second.run(board)
+
+    def step_back(self, slope: Array, member: int, trail: list[Array]) -> Array:
+        """Carry a gradient back through the trail's last step. Return the board before it."""
+        nets, board = self.dynamics.nets, trail.pop()
+        self.second.backward(board, slope)
+        if nets:
+            net = nets[member % len(nets)]
+            slope[self.inputs] += net.backward(board[self.inputs], slope[self.outputs])
+            slope[self.outputs] = 0
+        board = trail.pop()
+        self.first.backward(board, slope)
+        return board
