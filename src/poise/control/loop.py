@@ -8,7 +8,9 @@ import numpy as np
 from poise.arrays import Array
 from poise.control.clocks import Clock, clock_for
 from poise.control.episode import Episode
+from poise.control.escort import Escort
 from poise.control.frame import Frame
+from poise.plants.live import LivePlant
 from poise.plants.protocol import Plant
 from poise.task import Ending, Task
 from poise.task.schedule import Targets, draw_starts, plan_targets
@@ -20,7 +22,10 @@ BATCH_VALUES = 4_000_000  # a test steps as many plants at once as keep its reco
 
 
 class Policy(Protocol):
-    """Whatever chooses the commands: a controller, or a learner that explores."""
+    """Whatever chooses the commands: a controller, or a learner that explores.
+
+    On a live plant, one that has `take_over(applied)` is told the commands that were really sent.
+    """
 
     def reset(self, count: int = 1) -> None: ...
 
@@ -41,26 +46,38 @@ def drive(
 ) -> None:
     """Run one episode on each plant of the frame's batch. The loop itself keeps nothing."""
     count = frame.board.shape[1]
+    escort = Escort(frame, plant, policy) if isinstance(plant, LivePlant) else None
+    judge = escort.judge if escort else frame.judge
     try:
+        if escort:
+            escort.warm_up(targets[0])
         frame.begin(plant.reset(seed, count, start))
         policy.reset(count)
         frame.time = clock.start()
         frame.targets[:] = targets[0]
+        if escort:
+            escort.begin()
         for observer in observers:
             observer(frame)
         for step in range(steps):
             if step in targets:
                 frame.targets[:] = targets[step]
+            if escort:
+                escort.brief()
             frame.commands[:] = policy.decide(frame.readings, frame.targets)
             plant.send(frame.commands)
-            frame.time = clock.wait()
+            clock.wait()
             frame.reported[:] = plant.read()
-            frame.step = step + 1
-            frame.judge()
+            frame.step, frame.time = step + 1, clock.now()
+            judge()
             for observer in observers:
                 observer(frame)
             if frame.ended[0] and frame.ended.all():
                 break
+    except BaseException:
+        if isinstance(plant, LivePlant):
+            plant.halt("an error or a signal ended the episode")
+        raise
     finally:
         plant.stop()
 
@@ -97,6 +114,7 @@ class Recorder:
                 targets=boards[1:end, targets],
                 ending=Ending(int(ended[-1])) or otherwise,
                 rewards=boards[1:end, cells["reward"]].copy() if task.rewarded else None,
+                from_rest=self._frame.from_rest,
             )
             episodes.append(episode)
         return episodes

@@ -1,0 +1,77 @@
+"""Numbers in Modbus registers: their types, scaling, and byte and word order."""
+
+import struct
+from collections.abc import Sequence
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from poise.plants.links.tags import Scaled
+
+Address = Annotated[int, Field(ge=0, le=65535)]
+TABLES = ("holding", "input", "coil", "discrete")
+FORMATS = {"int16": "h", "uint16": "H", "int32": "i", "uint32": "I", "float32": "f", "float64": "d"}
+
+
+class Register(Scaled):
+    """A Modbus tag, such as `{ holding = 10, type = "int16", scale = 0.1 }` or `{ coil = 3 }`."""
+
+    holding: Address | None = None
+    """Its address among the holding registers, from 0: a manual's 40001 is 0."""
+    input: Address | None = None
+    """Or among the input registers, from 0: a manual's 30001 is 0."""
+    coil: Address | None = None
+    """Or among the coils."""
+    discrete: Address | None = None
+    """Or among the discrete inputs."""
+    type: Literal["int16", "uint16", "int32", "uint32", "float32", "float64"] | None = None
+    """What a register holds."""
+    order: Literal["ABCD", "CDAB", "BADC", "DCBA"] = "ABCD"
+    """The bytes on the wire, A being the highest: CDAB swaps words, BADC bytes, DCBA both."""
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if sum(getattr(self, table) is not None for table in TABLES) != 1:
+            raise ValueError(f"give its address under exactly one of {', '.join(TABLES)}")
+        if (self.table in ("holding", "input")) != bool(self.type):
+            raise ValueError(f"give a register, and no bit, a `type`: {', '.join(FORMATS)}")
+        if self.address + self.size > 65536:
+            raise ValueError("it would end beyond the last address. Count addresses from 0")
+        return self
+
+    @property
+    def table(self) -> str:
+        return next(table for table in TABLES if getattr(self, table) is not None)
+
+    @property
+    def address(self) -> int:
+        return int(getattr(self, self.table))
+
+    @property
+    def size(self) -> int:
+        return struct.calcsize(">" + FORMATS[self.type]) // 2 if self.type else 1
+
+    def encode(self, value: float) -> list[int]:
+        raw = self.to_raw(value)
+        if not self.type:
+            return [round(raw) % 2]
+        try:
+            data = struct.pack(
+                ">" + FORMATS[self.type], raw if "float" in self.type else round(raw)
+            )
+        except (struct.error, OverflowError):
+            raise ValueError(f"{raw:g} does not fit in {self.type}") from None
+        return self._words_swapped(struct.unpack(self._layout, data))
+
+    def decode(self, words: Sequence[int]) -> float:
+        if not self.type:
+            return self.from_raw(words[0])
+        data = struct.pack(self._layout, *self._words_swapped(words))
+        return self.from_raw(struct.unpack(">" + FORMATS[self.type], data)[0])
+
+    @property
+    def _layout(self) -> str:
+        return ("<" if self.order in ("BADC", "DCBA") else ">") + "H" * self.size
+
+    def _words_swapped(self, words: Sequence[int]) -> list[int]:
+        return list(reversed(words) if self.order in ("CDAB", "DCBA") else words)

@@ -1,0 +1,157 @@
+"""What Modbus and OPC UA share: values in a PLC's tags, a heartbeat, and an enable tag."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, Generic, Self, TypeVar
+
+from pydantic import Field, field_validator, model_validator
+
+from poise.errors import InputError
+from poise.plants.links.settings import LinkSettings
+from poise.plants.live.between import check_names
+from poise.plants.live.link import Link, TakenBackError, Values, write_each
+from poise.task import Config, Task
+
+ROUNDING_SHARE = 1e-3  # of an actuator's span, by which a tag may miss a level or the safe value
+
+
+class Scaled(Config):
+    scale: float = 1.0
+    """The value in engineering units is offset + scale × what the device holds."""
+    offset: float = 0.0
+    """See `scale`."""
+
+    @model_validator(mode="after")
+    def _can_be_undone(self) -> Self:
+        if not self.scale:
+            raise ValueError("`scale` is 0. Give the size of one count in engineering units")
+        return self
+
+    def to_raw(self, value: float) -> float:
+        return (value - self.offset) / self.scale
+
+    def from_raw(self, raw: float) -> float:
+        return self.offset + self.scale * raw
+
+
+Tag = TypeVar("Tag", bound=Scaled)
+
+
+class TagSettings(LinkSettings, Generic[Tag]):
+    tags: dict[str, Tag]
+    """Where each sensor is read and each actuator is written."""
+    heartbeat: Tag | None
+    """Counts from 1 to 100 (a bit toggles) with each command, for the device's watchdog; `false`
+    if it has none."""
+    counter: Tag | None = None
+    """A counter or time stamp of the device. While it stands still, readings are stale."""
+    enable: Tag | None = None
+    """Poise writes 1 to take control, and 0 as the safe action. If the operator clears it, Poise
+    writes nothing more."""
+    allow: Tag | None = None
+    """Only read. While it is 0, Poise may not take or keep control through `enable`."""
+    readback: dict[str, Tag] = Field(default_factory=dict)
+    """Where each actuator's command in force is read. By default its own tag."""
+
+    @field_validator("heartbeat", mode="before")
+    @classmethod
+    def _false_is_none(cls, value: Any) -> Any:
+        return None if value is False else value
+
+    @model_validator(mode="after")
+    def _allow_needs_enable(self) -> Self:
+        if self.allow and not self.enable:
+            raise ValueError("`allow` says when `enable` may be set. Add `enable`")
+        return self
+
+
+class TagLink(Link, Generic[Tag]):
+    def __init__(self, task: Task, settings: TagSettings[Tag]) -> None:
+        super().__init__(task, settings.timeout)
+        signals = {**task.sensors, **task.actuators}
+        check_names(task, "plant.tags", settings.tags, signals)
+        check_names(task, "plant.readback", settings.readback, task.actuators)
+        for name in signals:
+            if name not in settings.tags:
+                raise InputError(f"{task.source}: plant.tags: '{name}' has no tag. Add one.")
+            if settings.enable and name in task.actuators and name not in settings.readback:
+                raise InputError(
+                    f"{task.source}: plant.readback: to take over without a bump, Poise must read "
+                    f"the PLC's own command for '{name}'. Add its tag."
+                )
+        self._plc, self._holding = settings, False
+        self.watchdog, self.hands_back = bool(settings.heartbeat), bool(settings.enable)
+        self.written = {f"tags.{name}": settings.tags[name] for name in task.actuators}
+        own = {"heartbeat": settings.heartbeat, "enable": settings.enable}
+        self.written |= {key: tag for key, tag in own.items() if tag}
+        self._sensors = {name: settings.tags[name] for name in task.sensors}
+        self._actual = {name: settings.tags[name] for name in task.actuators} | settings.readback
+        self._flags = [tag for tag in (settings.counter, settings.enable, settings.allow) if tag]
+
+    @abstractmethod
+    def fetch(self, tags: Sequence[Tag]) -> list[Any]:
+        """Return the tags' values, numbers in engineering units."""
+
+    @abstractmethod
+    def store(self, values: Sequence[tuple[Tag, float]]) -> None:
+        """Write values in engineering units. A bit takes the lowest bit of its value."""
+
+    @abstractmethod
+    def stored(self, tag: Tag, value: float) -> float:
+        """Return what the tag would hold in place of the value, or raise `ValueError`."""
+
+    def check_commands(self) -> None:
+        """Refuse actuators whose commands their tags cannot hold."""
+        for name, actuator in self.task.actuators.items():
+            low, high = actuator.bounds
+            for value in {low, high, actuator.rest, *(actuator.levels or ())}:
+                try:
+                    held = self.stored(self._plc.tags[name], value)
+                    if abs(held - value) > ROUNDING_SHARE * (high - low):
+                        raise ValueError(f"it would become {held:g}")
+                except ValueError as error:
+                    raise InputError(
+                        f"{self.task.source}: plant.tags.{name}: it cannot hold the command "
+                        f"{value:g}: {error}. Change its type or scale, or the actuator's range."
+                    ) from None
+
+    def sample(self, actual: bool) -> tuple[Mapping[str, Any], object]:
+        plc, named = self._plc, self._sensors | (self._actual if actual else {})
+        tags = [*named.values(), *self._flags]
+        values = dict(zip(tags, self.fetch(tags), strict=True))
+        if self._holding and not all(values[tag] for tag in (plc.enable, plc.allow) if tag):
+            raise self._taken_back()
+        stamp = values[plc.counter] if plc.counter else None
+        return {name: values[tag] for name, tag in named.items()}, stamp
+
+    def take_over(self, actual: Values) -> None:
+        plc = self._plc
+        if plc.enable and not self._holding:
+            if plc.allow and not self.fetch([plc.allow])[0]:
+                raise self._taken_back()
+            self.write({n: _clip(actual[n], *a.bounds) for n, a in self.task.actuators.items()})
+            self._holding = True  # even if the reply is lost
+            self.store([(plc.enable, 1)])
+
+    def write(self, commands: Values) -> None:
+        values = [(self._plc.tags[name], value) for name, value in commands.items()]
+        beat = self._plc.heartbeat
+        self.store(values + ([(beat, self.next_beat())] if beat else []))
+
+    def make_safe(self, safe: Values) -> None:
+        if self._plc.enable:
+            self.store([(self._plc.enable, 0)])
+            self._holding = False
+        else:
+            write_each(lambda name, value: self.store([(self._plc.tags[name], value)]), safe)
+
+    def _taken_back(self) -> TakenBackError:
+        self._holding = False
+        return TakenBackError(
+            f"{self.place}: the operator or the PLC has taken control back, so Poise writes "
+            "nothing more. Start again once it may take over."
+        )
+
+
+def _clip(value: float, low: float, high: float) -> float:
+    return min(max(value, low), high)
