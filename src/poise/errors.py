@@ -25,10 +25,10 @@ class PlantError(PoiseError):
 def suggest(word: str, known: Iterable[str]) -> str:
     """Return a sentence that names the closest known word, or else all of them."""
     names = {name.lower(): name for name in known}
-    close = difflib.get_close_matches(word.lower(), names, n=1)
+    close = difflib.get_close_matches(str(word).lower(), names, n=1)
     if close:
         return f"Did you mean '{names[close[0]]}'?"
-    return f"Choose from: {', '.join(names.values())}."
+    return f"Choose from: {', '.join(names.values())}." if names else "There is none."
 
 
 def need(module: str, extra: str) -> ModuleType:

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Collection, Mapping
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from poise.arrays import Array
 from poise.control.heads import Head, head_data, head_from
 from poise.control.law import Circuit, Law
 from poise.errors import InputError, suggest
-from poise.task import Config
+from poise.task import Config, validate
 
 FORMAT = 1
 KEPT = {"interval", "episode_steps", "goal", "sensors", "actuators", "cost"}  # of the task
@@ -34,17 +34,25 @@ class Controller:
         sizes = (head.sizes[0], head.sizes[-1] * law.copies) if head else (0, 0)
         if sizes != (law.input_count, law.output_count):
             raise ValueError("the head does not fit the state and the actions")
+        moved = {*law.choices, *law.continuous, *law.incremental}
+        used = {*law.trims, *(feature.of for feature in law.features)} - law.task.sensors.keys()
+        if strangers := (moved | used) - law.task.actuators.keys():
+            raise ValueError(f"the law names {sorted(strangers)}, which the task does not have")
         self.law, self.task, self.head = law, law.task, head
         self.origin = origin or Origin()
         self.circuit = Circuit(law)
-        self._usual = [sensor.usual_target for sensor in self.task.sensors.values()]
-        self._needed = [name for name, s in self.task.controlled.items() if s.target is None]
+        self._spans = {name: s.targets for name, s in self.task.sensors.items() if s.targets}
         self.reset()
 
     def reset(self, count: int = 1) -> None:
         """Forget the past readings, commands and targets. `count` plants are then run at once."""
-        circuit, width = self.circuit, self.law.copies * count
-        self.board = board = np.zeros((len(circuit.cells), count))
+        self._lay_out(np.zeros((len(self.circuit.cells), count)))
+        self._targets[:] = [[sensor.usual_target] for sensor in self.task.sensors.values()]
+        self._lacking = [name for name, s in self.task.controlled.items() if s.target is None]
+
+    def _lay_out(self, board: Array) -> None:
+        circuit, width = self.circuit, self.law.copies * board.shape[1]
+        self.board = board
         self._readings, self._targets = board[circuit.readings], board[circuit.targets]
         self.commands = board[circuit.commands]
         self.inputs = board[circuit.inputs].reshape(-1, width)
@@ -52,8 +60,11 @@ class Controller:
         self._results = self.outputs.reshape(-1, width)
         self._head_inputs = np.empty(self.inputs.shape, np.float32)
         self._head_results = np.empty(self._results.shape, np.float32)
-        self._targets[:] = np.array(self._usual)[:, None]
-        self._lacking = self._needed
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """In a deep copy, or in another process, the views must be of the new board."""
+        vars(self).update(state)
+        self._lay_out(self.board.copy())
 
     def act(
         self,
@@ -66,14 +77,15 @@ class Controller:
         A target holds until another is given. Pass `applied` if the last commands that reached the
         plant were not this controller's. A call that is refused changes nothing.
         """
-        if len(self.board[0]) != 1:
+        if self.board.shape[1] != 1:
             self.reset()
         values = _numbers(readings, self.task.sensors, "reading")
-        sent = self._checked_commands(applied) if applied else None
-        if targets or self._lacking:
-            self.set_targets(targets or {})
-        if sent:
-            self.take_over(sent)
+        if applied is not None:
+            applied = _named(applied, self.task.actuators, "applied command")
+        if targets is not None or self._lacking:
+            self.set_targets({} if targets is None else targets)
+        if applied:
+            self.take_over(applied)
         self._readings[:, 0] = values
         self.circuit.sense.run(self.board)
         self.think()
@@ -81,24 +93,25 @@ class Controller:
 
     def set_targets(self, targets: Mapping[str, float]) -> None:
         """Change some targets, unless one lies outside what was learned."""
-        values = _numbers(targets, dict.fromkeys([*self._lacking, *targets]), "target")
-        named = dict(zip(dict.fromkeys([*self._lacking, *targets]), values, strict=True))
+        named = _named(targets, self._spans, "target")
+        _numbers(named, self._lacking, "target")
         for name, value in named.items():
-            span = self.task.sensors[name].targets if name in self.task.sensors else None
-            if span is None:
-                hint = suggest(name, self.task.controlled)
-                raise InputError(f"'{name}' is not a sensor with a target. {hint}")
-            if not span[0] <= value <= span[1]:
+            low, high = self._spans[name]
+            if not low <= value <= high:
                 raise InputError(
-                    f"The target {value:g} of '{name}' is outside the learned range, {span[0]:g} "
-                    f"to {span[1]:g}. Keep within it, or learn with a wider `target_range`."
+                    f"The target {value} of '{name}' is outside the learned range, {low:g} to "
+                    f"{high:g}. Keep within it, or learn with a wider `target_range`."
                 )
         for name, value in named.items():
             self.board[self.circuit.cells["target", name]] = value
         self._lacking = []
 
     def take_over(self, applied: Mapping[str, float]) -> None:
-        """Go on from commands that somebody else sent, without a bump."""
+        """Go on from commands that somebody else sent.
+
+        Rate limits, relay times and the state count from them. Right after `reset`, a PID's
+        integrator starts from them too, so that there is no bump.
+        """
         cells = self.circuit.cells
         for name, actuator in self.task.actuators.items():
             if name in applied:
@@ -106,11 +119,6 @@ class Controller:
             elif not self.board[cells["running"], 0]:
                 self.board[cells["command", name]] = actuator.rest
         self.board[cells["inherited"]] = 1
-
-    def _checked_commands(self, applied: Mapping[str, float]) -> dict[str, float]:
-        for name in applied.keys() - self.task.actuators.keys():
-            raise InputError(f"'{name}' is not an actuator. {suggest(name, self.task.actuators)}")
-        return dict(zip(applied, _numbers(applied, applied, "applied command"), strict=True))
 
     def decide(self, readings: Array, targets: Array) -> Array:
         """Act on a batch, unchecked. A learner explores by changing `outputs` before `actuate`."""
@@ -141,7 +149,7 @@ class Controller:
 
     def to_json(self) -> str:
         law = self.law.model_dump(mode="json", exclude={"task"})
-        task = self.task.model_dump(mode="json", include=KEPT, exclude_none=True)
+        task = json.loads(self.task.model_dump_json(include=KEPT, exclude_none=True))
         if not (self.task.controlled or self.task.rewarded):
             task["cost"] = {"kind": "reward"}  # its cost function stays behind
         head = head_data(self.head) if self.head else None
@@ -153,17 +161,29 @@ class Controller:
         try:
             data = json.loads(text)
             if (version := data.pop("format")) <= FORMAT:
-                head, origin = data.pop("head"), Origin(**data.pop("origin"))
-                controller = cls(Law(**data), head and head_from(head), origin)
-        except (ValueError, TypeError, KeyError, AttributeError) as error:
-            cause = str(error).splitlines()[0]
+                head, origin = data.pop("head"), validate(Origin, data.pop("origin"), "origin")
+                law = validate(Law, data, "")
+                controller = cls(law, None if head is None else head_from(head), origin)
+        except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+            cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
             raise InputError(
-                f"{source}: this controller is damaged ({cause}). Restore it from a copy, or fit "
-                "a new one to the run's episodes."
+                f"{source}: this controller is damaged. Restore it from a copy, or fit a new one "
+                f"to the run's episodes. The fault: {cause:.300}"
             ) from None
         if version > FORMAT:
             raise InputError(f"{source}: its format, {version}, is from a later Poise. Upgrade.")
         return controller
+
+
+def _named(given: Mapping[str, float], known: Collection[str], what: str) -> dict[str, float]:
+    """Return the numbers given for some of the known names."""
+    if not hasattr(given, "keys"):
+        raise InputError(f"Give each {what} by name, in a dict with keys among {list(known)}.")
+    names = given.keys()
+    for name in names:
+        if name not in known:
+            raise InputError(f"'{name}' takes no {what}. {suggest(name, known)}")
+    return dict(zip(names, _numbers(given, names, what), strict=True))
 
 
 def _numbers(given: Mapping[str, float], names: Collection[str], what: str) -> list[float]:
@@ -173,7 +193,7 @@ def _numbers(given: Mapping[str, float], names: Collection[str], what: str) -> l
             value = float(given[name])
         except KeyError:
             raise InputError(f"The {what} of '{name}' is missing. Give {list(names)}.") from None
-        except (TypeError, ValueError, IndexError):
+        except (TypeError, ValueError, IndexError, OverflowError):
             raise InputError(f"The {what} of '{name}' is no number. Give a dict of them.") from None
         if not math.isfinite(value):
             raise InputError(f"The {what} of '{name}' is {value}. Only a finite one is acted on.")

@@ -15,13 +15,15 @@ class Frame:
     """The readings after a step, the commands and targets of that step, and its judgement.
 
     The arrays are views of one board, with a column for each plant. They are overwritten by the
-    next step. Step 0 has the first readings and no commands yet.
+    next step. Step 0 has the first readings and no commands yet. Once a step is judged and has
+    become the past, `before` and `previous` equal its readings and commands.
     """
 
     def __init__(self, task: Task, count: int, *, learning: bool) -> None:
         self.task = task
         self.step = 0
         self.time = 0.0
+        self.from_rest = True  # False if the episode took over a plant that was under way
         self.cells = cells = Cells()
         readings = cells.block(("reading", name) for name in task.sensors)
         reported = cells.block(["reward", "terminated", "truncated"] if task.rewarded else [])

@@ -15,7 +15,7 @@ class Codebook:
     def __init__(self, centres: Array, values: Array) -> None:
         self.centres = np.array(centres, float, ndmin=2)  # (units, inputs)
         self.values = np.array(values, float, ndmin=2)  # (units, outputs)
-        if len(self.centres) != len(self.values):
+        if not self.centres.ndim == self.values.ndim == 2 or len(self.centres) != len(self.values):
             raise ValueError("a codebook needs one row of values for each unit")
         self.sizes = (self.centres.shape[1], self.values.shape[1])
 
@@ -70,10 +70,12 @@ def head_data(head: Head) -> dict[str, Any]:
 def head_from(data: dict[str, Any]) -> Head:
     match data["kind"]:
         case "mlp":
-            weights = np.array(data["weights"], np.float32)
-            return MLP.from_weights(tuple(data["sizes"]), data["output"], weights)
+            return MLP.from_weights(data["sizes"], data["output"], data["weights"])
         case "codebook":
-            return Codebook(data["centres"], data["values"])
+            book = Codebook(data["centres"], data["values"])
+            if not (np.isfinite(book.centres).all() and np.isfinite(book.values).all()):
+                raise ValueError("the codebook has a number that is not finite")
+            return book
         case "dice":
             return Dice(data["outputs"], data["seed"])
     raise ValueError(f"the kind of head {data['kind']!r} is unknown")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -33,12 +34,13 @@ def score(task: Task, episodes: Sequence[Episode], steps: int, *, learning: bool
     lengths = np.array([len(episode) for episode in episodes])
     owner = np.repeat(np.arange(len(episodes)), lengths)
     step = np.arange(len(owner)) - (np.cumsum(lengths) - lengths)[owner]
-    failed = np.bincount(owner, frame.ending == Ending.FAILURE) > 0
-    reached = (np.bincount(owner, frame.ending == Ending.GOAL) > 0) & ~failed
-    held = np.bincount(owner, frame.in_goal * (step >= steps // 2)) == steps - steps // 2
-    outside = np.where(reached, lengths, steps) - np.bincount(owner, frame.in_goal)
+    total = partial(np.bincount, owner, minlength=len(episodes))  # over each episode's steps
+    failed = total(frame.ending == Ending.FAILURE) > 0
+    reached = (total(frame.ending == Ending.GOAL) > 0) & ~failed
+    held = total(frame.in_goal * (step >= steps // 2)) == steps - steps // 2
+    outside = np.where(reached, lengths, steps) - total(frame.in_goal)
     succeeded = reached if task.goal == "terminal" else reached | (held & ~failed)
-    costs = np.bincount(owner, frame.cost)
+    costs = total(frame.cost)
     has_reward = task.cost_kind != "time"
     return Score(
         starts=len(episodes),

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 
 import numpy as np
 from numba import njit
@@ -9,6 +10,7 @@ from numba import njit
 from poise.arrays import Array, Indices
 
 BLOCK = 128  # columns at a time, so that a formula's intermediate values stay in the cache
+TOO_SMALL = "The arrays do not fit the formula. Make the board after compiling all its formulas."
 
 
 class Op(IntEnum):
@@ -35,8 +37,16 @@ class Formula:
     code: Indices
     constants: Array
 
+    @cached_property
+    def height(self) -> int:
+        """The fewest rows that a board can have."""
+        ops, a, b, _ = self.code.T
+        return int(np.max([*a[ops == Op.LOAD], *b[ops == Op.STORE]], initial=-1)) + 1
+
     def run(self, board: Array) -> None:
         """Update the board in place."""
+        if len(board) < self.height:  # the kernels would write past its end
+            raise IndexError(TOO_SMALL)
         _run(self.code, self.constants, board)
 
     def scan(self, column: Array, rows: Indices, series: Array) -> Array:
@@ -44,12 +54,16 @@ class Formula:
 
         Returns a board that has the outcome of each run as a column.
         """
+        if len(column) < self.height or series.shape[1:] != (len(rows),):
+            raise IndexError(TOO_SMALL)
         history = np.empty((len(column), len(series)))
         _scan(self.code, self.constants, column, rows, np.ascontiguousarray(series), history)
         return history
 
     def backward(self, before: Array, slope: Array) -> None:
         """Turn a gradient by the board after a run into that by the board `before`, in place."""
+        if len(before) < self.height or slope.shape != before.shape:
+            raise IndexError(TOO_SMALL)
         _backward(self.code, self.constants, before, slope)
 
 
@@ -106,6 +120,7 @@ def _run(code: Indices, constants: Array, board: Array) -> None:
     count = board.shape[1]
     values = np.empty((len(code), min(count, BLOCK)), board.dtype)
     for start in range(0, count, BLOCK):
+        # `count > 0` is always true. For a literal, Numba would compile `_evaluate` once more.
         _evaluate(code, constants, board, values, start, min(BLOCK, count - start), count > 0)
 
 

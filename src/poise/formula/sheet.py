@@ -20,9 +20,12 @@ class Cells(dict[Key, int]):
         return self[key]
 
     def block(self, keys: Iterable[Key]) -> slice:
-        """Give adjacent rows to new cells."""
-        first = len(self)
-        return slice(first, first + len([self[key] for key in keys]))
+        """Return the rows of cells that are all new, or that were a block before."""
+        rows = [self[key] for key in keys]
+        first = rows[0] if rows else len(self)
+        if rows != list(range(first, first + len(rows))):
+            raise ValueError("these cells already have rows that are not adjacent")
+        return slice(first, first + len(rows))
 
 
 class Value:

@@ -3,19 +3,8 @@
 import importlib
 
 from poise.errors import InputError, suggest
+from poise.learners.names import DEFAULT, LEARNERS
 from poise.learners.protocol import Choice, Learner
-
-DEFAULT = "nfq-dyna"
-LEARNERS = {  # imported on use, so that a run compiles only what it needs
-    "nfq-dyna": "dyna:NFQDyna",
-    "nfq": "nfq:NFQ",
-    "q": "online:QTable",
-    "ng-q": "online:NeuralGasQ",
-    "gng-q": "online:GrowingGasQ",
-    "adhdp": "online:ADHDP",
-    "random": "online:RandomAgent",
-    "pid": "pid:PID",
-}
 
 
 def learner_class(name: str) -> type[Learner]:

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from poise.control.controller import Controller
 from poise.control.episode import Episode
 from poise.control.loop import Observer, Policy
+from poise.errors import InputError, suggest
+from poise.learners.names import LEARNERS
 from poise.task import Config, Task, validate
 
 Snapshot = Mapping[str, NDArray[Any]]
@@ -44,6 +46,13 @@ class Learner(ABC):
         self, task: Task, seed: int, episodes: int | None = None, *, tested: bool = False
     ) -> None:
         """`episodes` is the user's budget. With `tested`, tests choose the controller."""
+        if seed < 0:
+            raise InputError(f"The seed is {seed}. Give a whole number from 0 up.")
+        if episodes is not None and episodes < 1:
+            raise InputError(f"The budget is {episodes} episodes. Give 1 or more.")
+        for name in sorted(task.learner.keys() - {self.name, *LEARNERS}):
+            hint = suggest(name, LEARNERS)
+            raise InputError(f"{task.source}: learner.{name}: there is no such learner. {hint}")
         self.task, self.seed, self.tested = task, seed, tested
         self.budget = episodes or self.usual_episodes
         self.may_stop = episodes is None

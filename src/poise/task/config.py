@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any, TypeVar, get_args
+from typing import Annotated, Any, TypeGuard, TypeVar, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic.fields import FieldInfo
 
 from poise.errors import InputError, suggest
 
@@ -42,42 +43,78 @@ def validate(model: type[Settings], data: Any, source: str, table: str = "") -> 
         problems: dict[str, str] = {}
         # A misspelt key also makes the right one missing, so it is named first.
         for problem in sorted(error.errors(), key=lambda p: p["type"] != "extra_forbidden"):
-            path, known = _locate(model, problem["loc"])
+            path, holder = _locate(model, problem["loc"])
             place = ".".join(filter(None, [table, *path]))
-            problems.setdefault(place, _explain(problem, known))
+            problems.setdefault(place, _explain(problem, holder, model))
         lines = (": ".join(filter(None, [source, *entry])) for entry in problems.items())
         raise InputError("\n".join(lines)) from None
 
 
-def _locate(model: type[BaseModel], steps: tuple[int | str, ...]) -> tuple[list[str], list[str]]:
-    """Return the keys along pydantic's path, and those that the last table on it allows."""
+def keys_of(model: type[BaseModel]) -> dict[str, FieldInfo]:
+    """Return the keys that a file may have in this table."""
+    fields = model.model_fields.items()
+    return {field.alias or name: field for name, field in fields if not field.exclude}
+
+
+def tables_of(model: type[BaseModel], path: str = "") -> dict[str, type[BaseModel]]:
+    """Return this table and all those within it, by their dotted paths."""
+    tables = {path: model}
+    for key, field in keys_of(model).items():
+        named = ".NAME" if get_origin(field.annotation) is dict else ""
+        for kind in filter(_is_table, [field.annotation, *get_args(field.annotation)]):
+            tables |= tables_of(kind, f"{path}.{key}{named}".lstrip("."))
+    return tables
+
+
+def _is_table(kind: object) -> TypeGuard[type[BaseModel]]:
+    return isinstance(kind, type) and issubclass(kind, BaseModel)
+
+
+def _locate(
+    model: type[BaseModel], steps: tuple[int | str, ...]
+) -> tuple[list[str], type[BaseModel]]:
+    """Return the keys along pydantic's path, and the last table on it."""
     path: list[str] = []
-    known: list[str] = []
     kind: Any = model
     for step in steps:
-        if isinstance(kind, type) and issubclass(kind, BaseModel):
-            fields = {field.alias or name: field for name, field in kind.model_fields.items()}
-            known = list(fields)
+        if _is_table(kind):
+            model, fields = kind, keys_of(kind)
             kind = fields[str(step)].annotation if step in fields else None
             if type(None) in get_args(kind):
                 kind = get_args(kind)[0]
-        elif getattr(kind, "__origin__", None) in (dict, list):
+        elif get_origin(kind) in (dict, list):
             kind = get_args(kind)[-1]
         else:
             break  # the rest names a pair's element or a union's branch
         path.append(str(step + 1) if isinstance(step, int) else step)
-    return path, known
+    return path, model
 
 
-def _explain(problem: Mapping[str, Any], known: list[str]) -> str:
+def _explain(problem: Mapping[str, Any], holder: type[BaseModel], top: type[BaseModel]) -> str:
+    given = f"{problem['input']!r:.80}"
     match problem["type"]:
         case "extra_forbidden":
-            return f"there is no such key. {suggest(str(problem['loc'][-1]), known)}"
+            return _unknown(str(problem["loc"][-1]), problem["input"], holder, top)
         case "missing" if isinstance(problem["loc"][-1], str):
             return "this key is missing. Add it."
         case "missing" | "too_long" if isinstance(problem["input"], list):
             return f"{problem['input']} has the wrong length. Write a span as [low, high]."
         case "value_error":
-            return f"{problem['ctx']['error']}."
+            cause = str(problem["ctx"]["error"])
+            return cause if cause.endswith((".", "?")) else f"{cause}."
+        case "dict_type" | "model_type":
+            return f"{given} will not do. It should be a table: a [header], then its keys."
     wanted = problem["msg"].replace("Input should", "It should").replace("tuple", "list")
-    return f"{problem['input']!r:.80} will not do. {wanted}."
+    return f"{given} will not do. {wanted}."
+
+
+def _unknown(key: str, value: object, holder: type[BaseModel], top: type[BaseModel]) -> str:
+    homes = [path for path, table in tables_of(top).items() if key in keys_of(table)]
+    if homes:
+        places = (f"under [{home}]" if home else "above the first [header]" for home in homes)
+        return f"this key is out of place. Move it {' or '.join(places)}."
+    known = keys_of(holder)
+    hint = suggest(key, known)
+    if holder is not top and isinstance(value, dict) and value.keys() <= known.keys():
+        hint += f' If it is part of a name, put the name in quotes, as in [sensors."TIC1.{key}"].'
+    return f"there is no such key. {hint}"

@@ -24,7 +24,10 @@ def read_toml(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise InputError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path}: {error}. Mend that line so that it is TOML.") from None
+        raise InputError(
+            f"{path}: {error}. Mend that line so that it is TOML: `key = 0.5`, with a decimal "
+            "point and no unit, or `key = 'text'`, in straight quotes. A key stands only once."
+        ) from None
 
 
 def locate(name: str | Path, folder: Path, what: str) -> Path:
@@ -66,8 +69,10 @@ def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, An
     merged = dict(base)
     for key, value in overrides.items():
         if "." in key and key not in merged:
-            key, rest = key.split(".", 1)
-            value = {rest: value}
+            # A name may have dots of its own, as a PLC's tags do.
+            tables = [name for name in merged if key.startswith(f"{name}.")]
+            table = max(tables, key=len, default=key.partition(".")[0])
+            key, value = table, {key[len(table) + 1 :]: value}
         if isinstance(value, Mapping):
             below = merged.get(key)
             merged[key] = merge(below if isinstance(below, Mapping) else {}, value)

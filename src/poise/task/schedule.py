@@ -37,10 +37,13 @@ def draw_starts(
 ) -> dict[str, Array]:
     """Draw the sensors that have a start set. Early learning episodes start nearer the goal."""
     growth = 1.0 if episode is None else min(1.0, (episode + 1) / max(task.grow_starts, 1))
-    starts = {}
+    starts: dict[str, Array] = {}
     for name, sensor in task.sensors.items():
         if sensor.start is not None:
             low, high = sensor.start if isinstance(sensor.start, tuple) else (sensor.start,) * 2
-            centre = sensor.usual_target if sensor.targets else (low + high) / 2
+            middle = (low + high) / 2
+            centre = sensor.usual_target if sensor.targets else middle
+            if sensor.period:  # grow the short way round
+                centre += round((middle - centre) / sensor.period) * sensor.period
             starts[name] = centre + growth * (rng.uniform(low, high, count) - centre)
     return starts

@@ -119,9 +119,10 @@ class Task(Config):
             raise ValueError("no sensor has a target. Give one a `target` and a `tolerance`")
         if not self.has_goal_set and (self.cost.kind == "time" or self.goal != "hold"):
             raise ValueError("the cost or the ending needs a goal set. Give a sensor a `tolerance`")
-        if self.goal == "pseudo-terminal" and not any(
-            sensor.rate_tolerance for sensor in self.sensors.values()
-        ):
+        at_rest = any(sensor.rate_tolerance for sensor in self.sensors.values())
+        if at_rest and not self.has_goal_set:
+            raise ValueError("a `rate_tolerance` narrows a goal set. Give a sensor a `tolerance`")
+        if self.goal == "pseudo-terminal" and not at_rest:
             raise ValueError("a pseudo-terminal goal is one at rest. Add a `rate_tolerance`")
         return self
 
@@ -141,6 +142,16 @@ class Task(Config):
                 raise ValueError(
                     f"actuators.{name}.rate_limit: it forbids the step of {gap:g} between two "
                     "levels. Raise it, or add levels"
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _guards_have_a_baseline(self) -> Self:
+        if not any(actuator.baseline for actuator in self.actuators.values()):
+            for name in (name for name, sensor in self.sensors.items() if sensor.guard):
+                raise ValueError(
+                    f"sensors.{name}.guard: nothing would take over outside it. Give an actuator "
+                    "a `baseline`"
                 )
         return self
 
@@ -167,4 +178,4 @@ class Task(Config):
 
 def _known(place: str, name: str | None, known: Mapping[str, Sensor], what: str) -> None:
     if name is not None and name not in known:
-        raise ValueError(f"{place}: '{name}' is not a {what}. {suggest(name, known).rstrip('.')}")
+        raise ValueError(f"{place}: '{name}' is not a {what}. {suggest(name, known)}")

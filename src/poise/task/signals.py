@@ -109,6 +109,10 @@ class Baseline(Config):
     def _one_kind(self) -> Self:
         if (self.sensor is None) == (self.reading is None):
             raise ValueError("give either `sensor` with the PID's gains, or `reading`")
+        if self.reading is not None and (self.kp or self.ki or self.kd):
+            raise ValueError("a `reading` has no gains. Remove them, or give `sensor` in its place")
+        if self.kp * self.ki < 0:
+            raise ValueError("`kp` and `ki` pull opposite ways. Give them the same sign")
         return self
 
 
