@@ -126,8 +126,7 @@ class Adam:
         `weights` and `loss` are as in `MLP.fit`. Each pattern counts the same, also in the short
         batch that may end an epoch.
         """
-        if epochs < 1 or batch < 1:
-            raise InputError(f"'epochs' and 'batch' must be at least 1, not {epochs} and {batch}.")
+        epochs, batch = checks.count("epochs", epochs, 1), checks.count("batch", batch, 1)
         net, shape = self.net, self.net.layout
         x = checks.finite("inputs", checks.rows("inputs", x, net.sizes[0]).T).T
         y = checks.finite("targets", checks.rows("targets", y, net.sizes[-1]).T).T
@@ -139,12 +138,12 @@ class Adam:
             (shape.sizes, net.weights, net.output == "sigmoid", code),
             data,
             tuple(part[..., :batch].copy() for part in data),
-            (np.zeros(shape.work, np.float32), shape.slots, np.empty_like(net.weights), NO_SLOPES),
+            (shape.workspace(), shape.slots, np.empty_like(net.weights), NO_SLOPES),
             (self._moments, self._count, float(self.rate), float(self.decay)),
             np.float32(1 / (batch * terms)),
             np.arange(n, dtype=np.uint32),
             rng.integers(2**64, dtype=np.uint64),
-            int(epochs),
+            epochs,
         )
         self._count += epochs * -(-n // batch)
         return float(total / (n * terms))

@@ -15,7 +15,7 @@ def finite(name: str, values: ArrayLike) -> Floats:
     """Return finite float32 in feature-major order, copying only if they are not so already."""
     try:
         with np.errstate(over="ignore"):
-            array: Floats = np.require(values, np.float32, "FWE")
+            array: Floats = np.require(values, np.float32, ["F", "A", "W", "E"])
     except (TypeError, ValueError) as error:
         raise InputError(f"The {name} must be an array of numbers: {error}") from error
     if not np.isfinite(array).all():
@@ -58,6 +58,12 @@ def destination(name: str, array: Floats, shape: tuple[int, ...]) -> Floats:
             f"'{name}' must be a writable C-contiguous float32 array of shape {shape}."
         )
     return array
+
+
+def count(name: str, value: object, least: int) -> int:
+    if not isinstance(value, int | np.integer) or value < least:
+        raise InputError(f"'{name}' must be a whole number from {least} up, not {value!r}.")
+    return int(value)
 
 
 def objective(

@@ -110,8 +110,7 @@ class MLP:
         logits, with a distribution as each target). The first two are means over the outputs too.
         `weights` weighs the patterns. Training stops once the mean loss is at most `error_limit`.
         """
-        if not isinstance(epochs, Integral) or epochs < 0:
-            raise InputError(f"'epochs' must be a whole number from 0 up, not {epochs!r}.")
+        epochs = checks.count("epochs", epochs, 0)
         if not 0 < first_step < np.inf:
             raise InputError(f"'first_step' must be a positive number, not {first_step}.")
         x = checks.patterns("inputs", inputs, self.sizes[0])
@@ -120,7 +119,12 @@ class MLP:
         terms *= x.shape[1]
         problem = self.layout, self._weights, self.output == "sigmoid", code, x, y, importance
         enough = None if error_limit is None else error_limit * terms
-        return rprop(*problem, epochs=epochs, first_step=first_step, enough=enough) / terms
+        total = rprop(*problem, epochs=epochs, first_step=first_step, enough=enough)
+        if not np.isfinite(total):
+            raise InputError(
+                "The loss overflows float32. Scale the inputs and targets to about ±1."
+            )
+        return float(total / terms)
 
     def predict(self, inputs: ArrayLike) -> Floats:
         """Map inputs (n, d) to outputs (n, k), or to (n,) if there is one output."""
@@ -128,9 +132,11 @@ class MLP:
         n = x.shape[1]
         out = np.empty((self.sizes[-1], n), np.float32)
         threads = thread_count(n * len(self._weights), _THREAD_WORK)
+        net = self.layout.sizes, self._weights, self.output == "sigmoid"
 
         def job(member: int) -> None:
-            self._forward(x, out, n * member // threads, n * (member + 1) // threads)
+            first, last = n * member // threads, n * (member + 1) // threads
+            passes.forward(*net, x, out, first, last, self.layout.workspace())
 
         with team(job, threads) as run:
             run()
@@ -141,13 +147,9 @@ class MLP:
         x = checks.rows("inputs", x, self.sizes[0])
         shape = self.sizes[-1], x.shape[1]
         out = np.empty(shape, np.float32) if out is None else checks.destination("out", out, shape)
-        self._forward(x, out, 0, shape[1])
+        sizes, squashed = self.layout.sizes, self.output == "sigmoid"
+        passes.forward(sizes, self._weights, squashed, x, out, 0, shape[1], self.layout.workspace())
         return out
-
-    def _forward(self, x: Floats, out: Floats, first: int, last: int) -> None:
-        shape, squashed = self.layout, self.output == "sigmoid"
-        work = np.empty(shape.work, np.float32)
-        passes.forward(shape.sizes, self._weights, squashed, x, out, first, last, work)
 
     def backward(self, x: Floats, slope: Floats, gradient: Floats | None = None) -> Floats:
         """Return a loss's derivatives by x (d, n), given those by the outputs, `slope` (k, n).
@@ -165,6 +167,6 @@ class MLP:
             checks.destination("gradient", gradient, self._weights.shape)
         shape, result = self.layout, np.empty(x.shape, np.float32)
         net = shape.sizes, self._weights, self.output == "sigmoid"
-        work = np.zeros(shape.work, np.float32)
+        work = shape.workspace()
         passes.backward(*net, GIVEN, x, slope, NOTHING, 0, n, work, shape.slots, gradient, result)
         return result

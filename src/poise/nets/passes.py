@@ -1,10 +1,11 @@
 """Whole passes through a net, one block of patterns at a time.
 
 The workspace has a row for each input and unit, layer after layer, then rows for the targets and
-the patterns' weights. Errors overwrite activations on the way back, so a block stays in cache.
+the patterns' weights. Errors overwrite activations on the way back, which halves the memory.
 Data is feature-major: one row per feature, one column per pattern.
 """
 
+import threading
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -15,14 +16,22 @@ from numpy.typing import NDArray
 from poise.nets.functions import GIVEN, output_errors, sigmoid, tanh
 from poise.nets.products import add_gradient, pass_back, tile_slots, weigh
 from poise.nets.target import BLOCK, ROW, WIDTH, inlined, kernel, routine
-from poise.nets.vector import TILE, Pointer, address, aligned, load, repeat, store
+from poise.nets.vector import Pointer, address, aligned, load, repeat, store
 
 Floats = NDArray[np.float32]
 Integers = NDArray[np.integer[Any]]
 
-_ZERO, _ONE = np.float32(0.0), np.float32(1.0)
+_ZERO, _ONES = np.float32(0.0), np.ones(BLOCK, np.float32)
+_STRIP = 4 * WIDTH  # patterns that go forward together, to stay in the first-level cache
 NOTHING = np.empty(0, np.float32)
 NO_SLOPES = np.empty((0, 0), np.float32)
+
+
+class _Thread(threading.local):
+    work: Floats = NOTHING
+
+
+_thread = _Thread()
 
 
 @dataclass(frozen=True)
@@ -31,14 +40,20 @@ class Layout:
 
     sizes: Integers
     slots: Integers  # for each weight, where its gradient is summed
-    work: int  # floats in a workspace
+    floats: int  # in a workspace
+
+    def workspace(self) -> Floats:
+        """Return the calling thread's workspace, which every net shares."""
+        if len(_thread.work) < self.floats:
+            _thread.work = np.zeros(self.floats, np.float32)
+        return _thread.work
 
 
 @cache
 def layout(sizes: tuple[int, ...]) -> Layout:
     slots = tile_slots(sizes)
-    rows = sum(sizes) + sizes[-1] + 1 + TILE  # with some to spare, for alignment and edge tiles
-    return Layout(np.array(sizes, np.int64), slots, rows * ROW + int(slots.max()) + TILE)
+    rows = sum(sizes) + len(sizes) + sizes[-1] + 3  # three to spare, for alignment and edge tiles
+    return Layout(np.array(sizes, np.int64), slots, rows * ROW + int(slots.max()) + 4)
 
 
 @routine
@@ -47,8 +62,8 @@ def _copy(to: Pointer, to_row: int, source: Pointer, source_row: int, rows: int,
     for _ in range(rows):
         for column in range(0, whole, WIDTH):
             store(to + column, load(source + column))
-        for column in range(whole, n):
-            to[column] = source[column]
+        for column in range(n & (WIDTH - 1)):  # LLVM can see that this is too short to vectorise
+            to[whole + column] = source[whole + column]
         to, source = to + to_row, source + source_row
 
 
@@ -67,17 +82,23 @@ def _padded(n: int) -> int:
 
 
 @routine
-def _rise(sizes: Integers, w: Pointer, x: Pointer, columns: int) -> tuple[Pointer, Pointer]:
+def _rise(
+    sizes: Integers, weights: Pointer, rows: Pointer, columns: int
+) -> tuple[Pointer, Pointer]:
     """Run every layer but for the output's activation. Return the weights' end, and the sums."""
-    for layer in range(1, len(sizes)):
-        inputs, units = sizes[layer - 1], sizes[layer]
-        weigh(w, inputs, units, x, columns)
-        w, x = w + (inputs + 1) * units, x + inputs * ROW
-        if layer < len(sizes) - 1:
-            for column in range(0, columns, WIDTH):
-                for unit in range(units):
-                    at = x + column + unit * ROW
-                    store(at, tanh(load(at)))
+    w, x = weights, rows
+    for start in range(0, columns, _STRIP):
+        w, x, strip = weights, rows, min(_STRIP, columns - start)
+        for layer in range(1, len(sizes)):
+            inputs, units = sizes[layer - 1], sizes[layer]
+            weigh(w, inputs, units, x + start, strip)
+            w, x = w + (inputs + 1) * units, x + (inputs + 1) * ROW
+            if layer < len(sizes) - 1:
+                for column in range(start, start + strip, WIDTH):
+                    at = x + column
+                    for _ in range(units):
+                        store(at, tanh(load(at)))
+                        at = at + ROW
     return w, x
 
 
@@ -127,7 +148,7 @@ def backward(
     The tiles that `slots` points into are at the end of `work`.
     """
     rows, (inputs, stride), outputs = aligned(address(work)), x.shape, y.shape[0]
-    room = slots[sizes[1] * (inputs + 1) - 1] // TILE * TILE + TILE  # the first layer comes last
+    room = slots[sizes[1] * (inputs + 1) - 1] // 4 * 4 + 4  # the first layer's biases are last
     tiles = address(work) + (len(work) - room)
     for slot in range(room if len(gradient) else 0):
         tiles[slot] = 0.0
@@ -139,14 +160,15 @@ def backward(
         w, z = _rise(sizes, address(weights), rows, columns)
         _fetch(z + outputs * ROW, address(y) + start, stride, outputs, n)
         shares = z + 2 * outputs * ROW
-        store(shares + (columns - WIDTH), repeat(_ZERO))
-        for column in range(n):
-            shares[column] = address(importance)[start + column] if len(importance) else _ONE
+        if len(importance):
+            _fetch(shares, address(importance) + start, stride, np.int64(1), n)
+        else:
+            _fetch(shares, address(_ONES), stride, np.int64(1), n)
         total += output_errors(z, outputs, columns, squashed, loss)
         sums = tiles
         for layer in range(len(sizes) - 1, 0, -1):
             below, units = sizes[layer - 1], sizes[layer]
-            w, z = w + -(below + 1) * units, z + -below * ROW
+            w, z = w + -(below + 1) * units, z + -(below + 1) * ROW
             if len(gradient):
                 sums = add_gradient(sums, below, units, z, columns)
             if layer > 1 or loss == GIVEN:

@@ -1,34 +1,38 @@
 """The matrix products of one layer, on a block of patterns.
 
 A block has one row per unit, ROW floats apart, and `columns` patterns, a multiple of WIDTH.
+After a layer's inputs comes one row for the biases' input of 1, and then come its units.
 """
 
 import numpy as np
+from numba.extending import register_jitable
+from numpy.typing import NDArray
 
 from poise.nets.target import LANES, ROW, WIDTH, inlined, routine
 from poise.nets.vector import (
-    TILE,
     Pointer,
     Vector,
+    add_totals,
     fma,
     load,
     load_register,
-    load_tile,
     repeat,
     store,
-    totals,
+    zero_register,
 )
 
-_ZERO = np.float32(0.0)
+_Four = tuple[Vector, Vector, Vector, Vector]
+_ZERO, _ONE = np.float32(0.0), np.float32(1.0)
 
 
 @inlined
 def _sum_four(
-    w: Pointer, across: int, along: int, rows: Pointer, beside: int, depth: int, start: Vector
-) -> tuple[Vector, Vector, Vector, Vector]:
+    w: Pointer, across: int, along: int, rows: Pointer, beside: int, depth: int, start: _Four
+) -> _Four:
     """Return start[j] + the sum over i of w[j * across + i * along] * rows[i, j * beside]."""
     a, b, c, d = start
-    for _ in range(depth):
+    end = rows + depth * ROW
+    while rows != end:
         a = fma(w[0], load(rows), a)
         b = fma(w[across], load(rows + beside), b)
         c = fma(w[2 * across], load(rows + 2 * beside), c)
@@ -38,7 +42,7 @@ def _sum_four(
 
 
 @inlined
-def _store_four(to: Pointer, gap: int, sums: Vector) -> None:
+def _store_four(to: Pointer, gap: int, sums: _Four) -> None:
     store(to, sums[0])
     store(to + gap, sums[1])
     store(to + 2 * gap, sums[2])
@@ -48,11 +52,11 @@ def _store_four(to: Pointer, gap: int, sums: Vector) -> None:
 @routine
 def weigh(w: Pointer, inputs: int, units: int, x: Pointer, columns: int) -> None:
     """Write W x + b into the rows that follow x. Each sum adds its terms in the same order."""
-    bias, z = w + inputs * units, x + inputs * ROW
+    bias, z = w + inputs * units, x + (inputs + 1) * ROW
     tiled = units - units % 4
-    for unit in range(0, tiled, 4):
-        b = bias + unit
-        for column in range(0, columns, WIDTH):
+    for column in range(0, columns, WIDTH):
+        for unit in range(0, tiled, 4):
+            b = bias + unit
             start = repeat(b[0]), repeat(b[1]), repeat(b[2]), repeat(b[3])
             sums = _sum_four(w + unit * inputs, inputs, 1, x + column, 0, inputs, start)
             _store_four(z + unit * ROW + column, ROW, sums)
@@ -80,11 +84,11 @@ def _store_error(x: Pointer, error: Vector, hidden: bool) -> None:
 @routine
 def pass_back(w: Pointer, inputs: int, units: int, x: Pointer, columns: int, hidden: bool) -> None:
     """Replace x by its errors, given those in the rows that follow; `hidden` if x is a tanh."""
-    errors, zero = x + inputs * ROW, repeat(_ZERO)
+    errors, zero = x + (inputs + 1) * ROW, repeat(_ZERO)
     start = zero, zero, zero, zero
     tiled = inputs - inputs % 4
-    for row in range(0, tiled, 4):
-        for column in range(0, columns, WIDTH):
+    for column in range(0, columns, WIDTH):
+        for row in range(0, tiled, 4):
             a, b, c, d = _sum_four(w + row, 1, inputs, errors + column, 0, units, start)
             to = x + row * ROW + column
             _store_error(to, a, hidden)
@@ -98,67 +102,77 @@ def pass_back(w: Pointer, inputs: int, units: int, x: Pointer, columns: int, hid
 
 
 @inlined
-def _four_rows(rows: Pointer) -> tuple[Vector, Vector, Vector, Vector]:
-    a, b = load_register(rows), load_register(rows + ROW)
-    return a, b, load_register(rows + 2 * ROW), load_register(rows + 3 * ROW)
+def _dot_tile(sums: Pointer, four: Pointer, few: Pointer, count: int, columns: int) -> Pointer:
+    """Add the dot products of four rows with each of `count` rows, at most three, to `sums`.
+
+    `count` is a constant once this is inlined, so LLVM drops the products that are not stored.
+    """
+    zero = zero_register()
+    a = b = c = d = e = f = g = h = i = j = k = m = zero
+    end = four + columns
+    while four != end:
+        u, v, w = load_register(few), load_register(few + ROW), load_register(few + 2 * ROW)
+        row = load_register(four)
+        a, e, i = fma(row, u, a), fma(row, v, e), fma(row, w, i)
+        row = load_register(four + ROW)
+        b, f, j = fma(row, u, b), fma(row, v, f), fma(row, w, j)
+        row = load_register(four + 2 * ROW)
+        c, g, k = fma(row, u, c), fma(row, v, g), fma(row, w, k)
+        row = load_register(four + 3 * ROW)
+        d, h, m = fma(row, u, d), fma(row, v, h), fma(row, w, m)
+        four, few = four + LANES, few + LANES
+    add_totals(sums, (a, b, c, d))
+    if count > 1:
+        add_totals(sums + 4, (e, f, g, h))
+    if count > 2:
+        add_totals(sums + 8, (i, j, k, m))
+    return sums + 4 * count
 
 
-@inlined
-def _dot_tile(four: Pointer, two: Pointer, columns: int) -> Vector:
-    """Return the dot products of four rows with one row, and then with the next."""
-    p, q, r, s = _four_rows(four)
-    u, v = load_register(two), load_register(two + ROW)
-    a, b, c, d, e, f, g, h = p * u, q * u, r * u, s * u, p * v, q * v, r * v, s * v
-    for column in range(LANES, columns, LANES):
-        p, q, r, s = _four_rows(four + column)
-        u, v = load_register(two + column), load_register(two + ROW + column)
-        a, b, c, d = fma(p, u, a), fma(q, u, b), fma(r, u, c), fma(s, u, d)
-        e, f, g, h = fma(p, v, e), fma(q, v, f), fma(r, v, g), fma(s, v, h)
-    return totals((a, b, c, d, e, f, g, h))
-
-
-@inlined
-def _sum_tile(rows: Pointer, columns: int) -> Vector:
-    """Return the sums of eight rows."""
-    a, b, c, d = _four_rows(rows)
-    e, f, g, h = _four_rows(rows + 4 * ROW)
-    for column in range(LANES, columns, LANES):
-        p, q, r, s = _four_rows(rows + column)
-        t, u, v, w = _four_rows(rows + 4 * ROW + column)
-        a, b, c, d, e, f, g, h = a + p, b + q, c + r, d + s, e + t, f + u, g + v, h + w
-    return totals((a, b, c, d, e, f, g, h))
+@register_jitable
+def _inputs_in_fours(inputs: int, units: int) -> bool:
+    """Say whether rounding the inputs up to fours wastes less than rounding the units."""
+    return -(inputs + 1) % 4 * units < -units % 4 * (inputs + 1)
 
 
 @routine
 def add_gradient(sums: Pointer, inputs: int, units: int, x: Pointer, columns: int) -> Pointer:
     """Add a layer's gradient to `sums`, tile after tile, and return where its tiles end.
 
-    Tiles at an edge read up to seven rows too many. `tile_slots` passes over those sums.
+    Tiles at an edge read up to three rows too many. `tile_slots` passes over those sums.
     """
-    errors = x + inputs * ROW
-    many, few = (x, errors) if inputs > units else (errors, x)
-    for four in range(0, max(inputs, units), 4):
-        for two in range(0, min(inputs, units), 2):
-            store(sums, load_tile(sums) + _dot_tile(many + four * ROW, few + two * ROW, columns))
-            sums = sums + TILE
-    for unit in range(0, units, TILE):
-        store(sums, load_tile(sums) + _sum_tile(errors + unit * ROW, columns))
-        sums = sums + TILE
+    for column in range(0, columns, WIDTH):
+        store(x + inputs * ROW + column, repeat(_ONE))
+    fours, height, others, width = x + (inputs + 1) * ROW, units, x, inputs + 1
+    if _inputs_in_fours(inputs, units):
+        fours, height, others, width = others, width, fours, height
+    for row in range(0, height, 4):
+        four, few, left = fours + row * ROW, others, width
+        while left > 2 and left != 4:  # two pairs are faster than a triple and a single
+            sums, few, left = (
+                _dot_tile(sums, four, few, np.int64(3), columns),
+                few + 3 * ROW,
+                left - 3,
+            )
+        while left > 1:
+            sums, few, left = (
+                _dot_tile(sums, four, few, np.int64(2), columns),
+                few + 2 * ROW,
+                left - 2,
+            )
+        if left:
+            sums = _dot_tile(sums, four, few, np.int64(1), columns)
     return sums
 
 
-def tile_slots(sizes: tuple[int, ...]) -> np.ndarray:
+def tile_slots(sizes: tuple[int, ...]) -> NDArray[np.uint32]:
     """Return where `add_gradient`, run from the last layer to the first, sums for each weight."""
-    slots: list[np.ndarray] = []
+    slots: list[NDArray[np.intp]] = []
     start = 0
     for inputs, units in zip(sizes[-2::-1], sizes[:0:-1], strict=True):
-        unit, source = np.indices((units, inputs))
-        many, few = (source, unit) if inputs > units else (unit, source)
-        tile = many // 4 * (few.max() // 2 + 1) + few // 2
-        biases = start + TILE * (tile.max() + 1)
-        slots[:0] = (
-            (start + TILE * tile + few % 2 * 4 + many % 4).ravel(),
-            biases + np.arange(units),
-        )
-        start = biases + -(-units // TILE) * TILE
+        unit, source = np.indices((units, inputs + 1))
+        four, other = (source, unit) if _inputs_in_fours(inputs, units) else (unit, source)
+        places = start + 4 * (four // 4 * (other.max() + 1) + other) + four % 4
+        slots[:0] = places[:, :-1].ravel(), places[:, -1]
+        start = places[-1, -1] // 4 * 4 + 4
     return np.concatenate(slots).astype(np.uint32)

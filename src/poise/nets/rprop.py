@@ -17,7 +17,7 @@ _GROW, _SHRINK = np.float32(1.2), np.float32(0.5)
 _LEAST_STEP, _MOST_STEP = np.float32(1e-6), np.float32(50.0)
 
 _MOST_CHUNKS = 128
-_LEAST_BLOCKS = 4  # in a chunk
+_LEAST_BLOCKS = 2  # in a chunk
 _THREAD_WORK = 1_000_000  # patterns times weights that repay waking a thread in each epoch
 
 
@@ -88,11 +88,10 @@ def rprop(
     steps, signs = np.full_like(weights, first_step), np.zeros_like(weights)
     counter = np.zeros(1, np.int64)
     threads = min(thread_count(n * len(weights), _THREAD_WORK), len(losses))
-    spaces = [np.zeros(shape.work, np.float32) for _ in range(threads)]
     shared = shape.sizes, weights, squashed, loss, x, y, importance, shape.slots, NO_SLOPES
 
     def job(member: int) -> None:
-        _claim_chunks(*shared, chunk, counter, gradients, losses, spaces[member])
+        _claim_chunks(*shared, chunk, counter, gradients, losses, shape.workspace())
 
     with team(job, threads) as sweep:
         sweep()

@@ -22,13 +22,18 @@ LANES = _register_lanes()
 # Patterns in one vector. Four vectors make a tile of at least eight registers, which keeps two
 # multiply-add units with a latency of four cycles busy, and still fits AVX2's sixteen registers.
 WIDTH = max(16, 2 * LANES)
-# Patterns that go through all the layers together, while they are in the first-level cache.
-BLOCK = 128
+# Patterns that go forward and back together. More spill from the cache; with fewer, adding up
+# the lanes of each weight's gradient costs too much.
+BLOCK = 256
 # Floats from one row of a block to the next. A power of two would put a column in few cache sets.
 ROW = BLOCK + 16
 
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 _FINGERPRINT = hashlib.sha256(_SOURCES).hexdigest()[:12]
+
+# Division never raises. Leaving out the wrappers that nothing calls saves compile time.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_INNER_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -38,21 +43,14 @@ def kernel(function: Callable[..., Any]) -> Any:
     It names the cache after the function, so the name gets a fingerprint of this whole package.
     """
     function.__qualname__ += f"_{LANES}_{_FINGERPRINT}"
-    return numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
-
-
-_INNER: dict[str, Any] = {
-    "error_model": "numpy",
-    "no_cpython_wrapper": True,
-    "no_cfunc_wrapper": True,
-}
+    return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
 
 
 def routine(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call."""
-    return numba.njit(**_INNER)(function)
+    return numba.njit(**_INNER_OPTIONS)(function)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
     """Compile a function into each of its callers, so that its vectors stay in registers."""
-    return numba.njit(forceinline=True, **_INNER)(function)
+    return numba.njit(forceinline=True, **_INNER_OPTIONS)(function)

@@ -2,7 +2,7 @@
 
 Each operation is a few LLVM instructions, which LLVM lowers for AVX-512, AVX2, SSE or NEON.
 Vectors take `+ - * /`, and a number among an operation's arguments stands for a vector of it.
-Memory is reached through pointers, which take `+` and indexing. Nothing checks their bounds.
+Memory is reached through pointers, which take `+`, `!=` and indexing. Nothing checks their bounds.
 """
 
 import operator
@@ -22,13 +22,13 @@ Pointer: TypeAlias = Any
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 _POINTER = types.CPointer(types.float32)
-TILE = 8  # sums that `totals` adds up at once
+_DATA = 4  # the field of Numba's arrays that follows meminfo, parent, nitems and itemsize
 
 
 class _VectorType(types.Type):
     def __init__(self, lanes: int) -> None:
         self.lanes = lanes
-        super().__init__(f"Vector{lanes}")
+        super().__init__(f"Vector{lanes}")  # type: ignore[no-untyped-call]
 
 
 @register_model(_VectorType)
@@ -40,7 +40,7 @@ class _VectorModel(models.PrimitiveModel):
 def _define(name: Any, result: Callable[..., Any], emit: Callable[..., Any]) -> Any:
     """Teach Numba a function: `result` maps its arguments' types to its own, `emit` builds it."""
 
-    def typer(a: Any, b: Any = None, c: Any = None, d: Any = None) -> Any:
+    def typer(a: Any = None, b: Any = None, c: Any = None, d: Any = None) -> Any:
         return result(*(kind for kind in (a, b, c, d) if kind is not None))
 
     type_callable(name)(lambda context: typer)
@@ -119,12 +119,22 @@ type_callable(operator.add)(lambda context: lambda a, b: a if a == _POINTER else
 lower_builtin(operator.add, _POINTER, types.Integer)(
     lambda context, builder, signature, values: builder.gep(values[0], [values[1]], inbounds=True)
 )
+type_callable(operator.ne)(
+    lambda context: lambda a, b: types.boolean if a == b == _POINTER else None
+)
+lower_builtin(operator.ne, _POINTER, _POINTER)(
+    lambda context, builder, signature, values: builder.icmp_unsigned("!=", *values)
+)
 
 
-@_primitive(lambda array: _POINTER if (array.dtype, array.layout) == (types.float32, "C") else None)
+def _address_type(array: Any) -> Any:
+    return _POINTER if array.dtype == types.float32 and array.layout == "C" else None
+
+
+@_primitive(_address_type)
 def address(builder: Any, array: Any) -> Any:
     """Point at an array's first number. Only an argument is sure to outlive its pointer."""
-    return builder.extract_value(array, 4)  # after meminfo, parent, nitems and itemsize
+    return builder.extract_value(array, _DATA)
 
 
 @_primitive(lambda pointer: _POINTER)
@@ -139,7 +149,7 @@ def aligned(builder: Any, pointer: Any) -> Any:
 def claim(builder: Any, counter: Any) -> Any:
     """Return the first number of an int64 array and add one to it, atomically."""
     return builder.atomic_rmw(
-        "add", builder.extract_value(counter, 4), ir.IntType(64)(1), "monotonic"
+        "add", builder.extract_value(counter, _DATA), ir.IntType(64)(1), "monotonic"
     )
 
 
@@ -153,9 +163,9 @@ def load_register(builder: Any, pointer: Any) -> Any:
     return _read(builder, pointer, LANES)
 
 
-@_primitive(lambda pointer: _VectorType(TILE))
-def load_tile(builder: Any, pointer: Any) -> Any:
-    return _read(builder, pointer, TILE)
+@_primitive(lambda: _VectorType(LANES))
+def zero_register(builder: Any) -> Any:
+    return ir.VectorType(_FLOAT, LANES)(None)
 
 
 @_primitive(lambda pointer, vector: types.none)
@@ -169,35 +179,24 @@ def repeat(builder: Any, number: Any) -> Any:
     return _repeat(builder, number, WIDTH)
 
 
-@_primitive(lambda vectors: _VectorType(TILE))
-def totals(builder: Any, vectors: Any) -> Any:
-    """Return a vector that holds the sum over the lanes of each of a tuple of TILE registers."""
+@_primitive(lambda *kinds: types.none)
+def add_totals(builder: Any, pointer: Any, registers: Any) -> Any:
+    """Add the sum over the lanes of each of a tuple of four registers to four floats."""
 
-    def fold(a: Any, b: Any, run: int) -> Any:
-        """Add neighbouring runs of lanes; within each group of four, a's come before b's."""
-        count, group = a.type.count, max(4, 2 * run)
-        picks = [
-            source + start + lane
-            for start in range(0, count, group)
-            for source in (0, count)
-            for lane in range(group)
-            if lane // run % 2 == 0
-        ]
-        others = [pick + run for pick in picks]
-        return builder.fadd(_shuffle(builder, a, b, picks), _shuffle(builder, a, b, others))
+    def fold(a: Any, b: Any, first: tuple[int, ...], second: tuple[int, ...]) -> Any:
+        """Add two shuffles that repeat in every four lanes, which are the cheap ones."""
+        left = _shuffle(builder, a, b, [at + pick for at in fours for pick in first])
+        right = _shuffle(builder, a, b, [at + pick for at in fours for pick in second])
+        return builder.fadd(left, right)
 
-    # Shuffles within 128 bits are the cheap ones, so those come first.
-    parts = [builder.extract_value(vectors, index) for index in range(TILE)]
-    while len(parts) > 2:
-        parts = [fold(a, b, 1) for a, b in zip(parts[::2], parts[1::2], strict=True)]
-    quarters = [
-        _shuffle(builder, *parts, [side + at + lane for side in (0, LANES) for lane in range(4)])
-        for at in range(0, LANES, 4)
-    ]
-    total = quarters[0]
-    for quarter in quarters[1:]:
-        total = builder.fadd(total, quarter)
-    return total
+    fours, n = range(0, LANES, 4), LANES  # a shuffle's second vector starts at lane n
+    a, b, c, d = cgutils.unpack_tuple(builder, registers)
+    zipped = (0, n, 1, n + 1), (2, n + 2, 3, n + 3)
+    sums = fold(fold(a, b, *zipped), fold(c, d, *zipped), (0, 1, n, n + 1), (2, 3, n + 2, n + 3))
+    total = _read(builder, pointer, 4)
+    for at in fours:
+        total = builder.fadd(total, _shuffle(builder, sums, sums, list(range(at, at + 4))))
+    return store(builder, pointer, total)
 
 
 @_lanewise
