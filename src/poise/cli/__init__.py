@@ -24,7 +24,7 @@ COMMANDS: list[str] = [  # in the order of the help
     # "probe",
     # "run",
     # "serve",
-    # "export",
+    "export",
     # "study",
 ]
 LISTS = ("--logs",)  # options that take every word up to the next option
