@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from poise.errors import PlantError as PlantError
     from poise.errors import PoiseError as PoiseError
     from poise.export import export_controller as export_controller
+    from poise.jobs.init import init as init
     from poise.store import Run as Run
     from poise.store import load as load
     from poise.task import Task as Task
@@ -26,6 +27,7 @@ _HOMES = {  # imported on first use, so that the command starts at once
     "Run": "store",
     "Task": "task",
     "export_controller": "export",
+    "init": "jobs.init",
     "load": "store",
 }
 _PACKAGES = ("errors", "learners", "nets", "plants", "store", "task")

@@ -118,3 +118,11 @@ def test_success_ranks_before_safety_and_safety_before_speed():
     fast, slow, lost, crashed = [0, 1, 1, 1, 1], [0, 0, 0, 1, 1], [0] * 5, [0, 1, 1, 1, 7]
     ranks = [score(sketch(), [episode(path)], 4).rank for path in (fast, slow, lost, crashed)]
     assert ranks == sorted(set(ranks))
+
+
+def test_only_the_true_ends_of_a_cut_episode_keep_their_meaning():
+    whole = episode([0, 1, 2, 7], [1, 1, 5], ending=Ending.FAILURE)
+    head, tail = whole.part(0, 2), whole.part(2, 3)
+    assert (head.from_rest, head.ending, len(head)) == (True, Ending.GAP, 2)
+    assert (tail.from_rest, tail.ending) == (False, Ending.FAILURE)
+    assert (tail.readings.tolist(), tail.commands.tolist()) == ([[2], [7]], [[5]])

@@ -15,7 +15,7 @@ from poise.cli.output import say
 from poise.errors import PoiseError
 
 COMMANDS: list[str] = [  # in the order of the help
-    # "init",
+    "init",
     # "check",
     # "learn",
     # "fit",

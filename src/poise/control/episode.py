@@ -30,6 +30,18 @@ class Episode:
     def __len__(self) -> int:
         return len(self.commands)
 
+    def part(self, start: int, stop: int) -> "Episode":
+        """Return the steps from `start` up to `stop`. A cut end is a gap, not an ending."""
+        return Episode(
+            time=self.time[start : stop + 1],
+            readings=self.readings[start : stop + 1],
+            commands=self.commands[start:stop],
+            targets=self.targets[start:stop],
+            ending=self.ending if stop >= len(self) else Ending.GAP,
+            rewards=None if self.rewards is None else self.rewards[start:stop],
+            from_rest=self.from_rest and start == 0,
+        )
+
 
 def judge_steps(task: Task, episodes: Sequence[Episode], *, learning: bool = True) -> Frame:
     """Return a frame with one column for each step of the episodes, judged by this task."""
