@@ -1,12 +1,15 @@
 """Alternates episodes on the plant with learning. Runs and studies both go through here."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from poise.control.clocks import clock_for
+from poise.compiling import watch_compiling
+from poise.control.clocks import clock_for, split_at_gaps
+from poise.control.controller import Controller
 from poise.control.episode import Episode
 from poise.control.frame import Frame
 from poise.control.loop import Observer, Recorder, drive, run_test
@@ -17,12 +20,16 @@ from poise.task import Ending
 from poise.task.schedule import draw_starts, plan_targets
 
 TEST_STARTS = 100
+TOLERATED = 0.1  # the share of the test starts at which a good controller may fail
 TARGET_DRAWS = 3  # a moving target changes twice in a learning episode
 
 
 @dataclass
 class Training:
-    """One learner on one plant. `episodes` may begin with logs, which `played` does not count."""
+    """One learner on one plant. `episodes` may begin with logs, which `played` does not count.
+
+    A played episode goes to `keep` whole, and into `episodes` cut at its gaps.
+    """
 
     learner: Learner
     plant: Plant
@@ -46,6 +53,10 @@ class Training:
     def step(self) -> Score | None:
         """Play one episode and learn from it. Return the test's score if one was due."""
         self.play()
+        return self.digest()
+
+    def digest(self) -> Score | None:
+        """Learn from the episode just played. Return the test's score if one was due."""
         self.learn()
         return self.test() if self.test_every and self.played % self.test_every == 0 else None
 
@@ -72,13 +83,24 @@ class Training:
         finally:
             for episode in recorder.episodes(ending):
                 self.keep(episode)
-                self.episodes.append(episode)
-                self.played += 1
+                self.add(episode)
+
+    def add(self, episode: Episode) -> None:
+        """Count an episode as played."""
+        self.episodes += split_at_gaps(episode, self.learner.task.interval)
+        self.played += 1
 
     def learn(self) -> None:
+        if self.episodes:
+            with self._timed():
+                self.learner.learn(self.episodes)
+
+    @contextmanager
+    def _timed(self) -> Iterator[None]:
         began = time.perf_counter()
-        self.learner.learn(self.episodes)
-        self.learn_seconds += time.perf_counter() - began
+        with watch_compiling() as compiling:
+            yield
+        self.learn_seconds += time.perf_counter() - began - compiling.seconds
 
     def test(self) -> Score:
         """Test the present controller as the first paper does, on the same starts each time."""
@@ -89,16 +111,31 @@ class Training:
         self.test_steps += sum(map(len, tests))
         result = score(task, tests, steps)
         if self.best is None or result.rank < self.best[0].rank:
-            good = None if result.successes is None else result.successes >= 0.9 * result.starts
-            self.best = result, Choice(controller, self.played, "It did best in the tests.", good)
+            self.best = result, tested_choice(controller, self.played, result)
         return result
 
     def choose(self) -> Choice:
         """Return the controller to hand back, marked with where it came from."""
-        began = time.perf_counter()
-        choice = self.best[1] if self.best else self.learner.choose(self.episodes)
-        self.learn_seconds += time.perf_counter() - began
+        with self._timed():
+            choice = self.best[1] if self.best else self.learner.choose(self.episodes)
         return stamp(choice, self.learner, self.episodes)
+
+
+def tested_choice(controller: Controller, episode: int, result: Score) -> Choice:
+    """Say how the controller did that was best in the tests."""
+    facts = []
+    if result.successes is not None:
+        facts += [
+            f"{result.successes} successes",
+            f"{result.seconds_outside:.3g} s outside the goal",
+        ]
+    elif result.mean_return is not None:
+        facts += [f"a mean return of {result.mean_return:.4g}"]
+    facts += [f"{result.limit_hits} limit hits"]
+    reason = f"It did best in the tests, from {result.starts} starts: {', '.join(facts)}."
+    failures = result.limit_hits if result.successes is None else result.starts - result.successes
+    poor = failures > TOLERATED * result.starts
+    return Choice(controller, episode, reason, False if poor else bool(result.successes) or None)
 
 
 def stamp(choice: Choice, learner: Learner, episodes: Sequence[Episode]) -> Choice:

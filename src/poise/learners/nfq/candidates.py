@@ -1,0 +1,71 @@
+"""Choosing a controller without tests. NFQ's policy swings from one iteration to the next."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from poise.arrays import Array
+from poise.control.scores import Score
+from poise.learners.nfq.values import QFunction
+
+KEPT = 16
+RELIABLE = 0.9  # the share of its episodes in which a good controller succeeds
+EVIDENCE = 3  # fewer episodes than this prove nothing
+
+
+@dataclass
+class Candidate:
+    """A Q function, and the sums over the episodes that it played."""
+
+    q: QFunction
+    episode: int  # it was learned from this many
+    plays: int = 0
+    successes: int = 0
+    limit_hits: int = 0
+    cost: float = 0.0
+
+    def note(self, score: Score) -> None:
+        self.plays += 1
+        self.successes += score.successes or 0
+        self.limit_hits += score.limit_hits
+        self.cost += score.mean_cost
+
+    def rank(self, doubt: int = 0) -> tuple[float, ...]:
+        """Sorts the better first. `doubt` adds episodes that did not succeed."""
+        means = -self.successes / (self.plays + doubt), self.limit_hits / self.plays
+        return *means, self.cost / self.plays, -self.episode
+
+    def packed(self) -> Array:
+        record = self.episode, self.plays, self.successes, self.limit_hits, self.cost
+        return np.hstack([record, self.q.packed()])
+
+    def unpack(self, numbers: Array) -> "Candidate":
+        episode, plays, successes, limit_hits = map(int, numbers[:4])
+        q = self.q.unpack(numbers[5:])
+        return Candidate(q, episode, plays, successes, limit_hits, float(numbers[4]))
+
+
+def shortlist(candidates: Sequence[Candidate], played: Candidate) -> list[Candidate]:
+    others = [each for each in candidates if each.episode != played.episode]
+    return sorted([*others, played], key=Candidate.rank)[:KEPT]
+
+
+def next_rerun(candidates: Sequence[Candidate], left: int) -> Candidate:
+    """Return the least tried of the best few. They get fewer as the `left` reruns run out."""
+    return min(candidates[: max(2, math.ceil(left / 3))], key=lambda each: each.plays)
+
+
+def winner(candidates: Sequence[Candidate]) -> Candidate:
+    """Return the best of those that were tried enough for luck to count little."""
+    enough = min(EVIDENCE, max(each.plays for each in candidates))
+    tried = [each for each in candidates if each.plays >= enough]
+    return min(tried, key=lambda each: each.rank(doubt=1))
+
+
+def consensus(functions: Sequence[QFunction], states: Array) -> QFunction:
+    """Return the function whose actions the mean of them all finds cheapest."""
+    values = [q(states) for q in functions]
+    mean, columns = np.mean(values, axis=0), np.arange(states.shape[1])
+    return functions[int(np.argmin([mean[each.argmin(axis=0), columns].sum() for each in values]))]
