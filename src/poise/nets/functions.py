@@ -12,6 +12,7 @@ from poise.nets.vector import (
     exponent,
     fma,
     if_less,
+    keep_small,
     load,
     magnitude,
     power_of_two,
@@ -119,6 +120,7 @@ def output_errors(z: Pointer, outputs: int, columns: int, squashed: bool, loss: 
 
     After the rows of z come as many of targets, and then one of the patterns' weights.
     """
+    keep_small()
     targets = z + outputs * ROW
     weights = targets + outputs * ROW
     total = repeat(_ZERO)

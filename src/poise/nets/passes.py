@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from poise.nets.functions import GIVEN, output_errors, sigmoid, tanh
 from poise.nets.products import add_gradient, pass_back, tile_slots, weigh
 from poise.nets.target import BLOCK, ROW, WIDTH, inlined, kernel, routine
-from poise.nets.vector import Pointer, address, aligned, load, repeat, store
+from poise.nets.vector import Pointer, address, aligned, keep_small, load, repeat, store
 
 Floats = NDArray[np.float32]
 Integers = NDArray[np.integer[Any]]
@@ -58,18 +58,20 @@ def layout(sizes: tuple[int, ...]) -> Layout:
 
 @routine
 def _copy(to: Pointer, to_row: int, source: Pointer, source_row: int, rows: int, n: int) -> None:
+    keep_small()
     whole = n - n % WIDTH
     for _ in range(rows):
         for column in range(0, whole, WIDTH):
             store(to + column, load(source + column))
-        for column in range(n & (WIDTH - 1)):  # LLVM can see that this is too short to vectorise
-            to[whole + column] = source[whole + column]
+        for column in range(whole, n):
+            to[column] = source[column]
         to, source = to + to_row, source + source_row
 
 
 @routine
 def _fetch(to: Pointer, source: Pointer, source_row: int, rows: int, n: int) -> None:
     """Copy n patterns into the workspace, and fill their last vector with zeros."""
+    keep_small()
     if n % WIDTH:
         for row in range(rows):
             store(to + row * ROW + (n - n % WIDTH), repeat(_ZERO))
@@ -147,6 +149,7 @@ def backward(
     `slopes` receives the derivatives by x. It, `gradient` and `importance` may each be empty.
     The tiles that `slots` points into are at the end of `work`.
     """
+    keep_small()
     rows, (inputs, stride), outputs = aligned(address(work)), x.shape, y.shape[0]
     room = slots[sizes[1] * (inputs + 1) - 1] // 4 * 4 + 4  # the first layer's biases are last
     tiles = address(work) + (len(work) - room)

@@ -33,7 +33,7 @@ _FINGERPRINT = hashlib.sha256(_SOURCES).hexdigest()[:12]
 
 # Division never raises. Leaving out the wrappers that nothing calls saves compile time.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
-_INNER_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True}
+_INNER_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 
 
 def kernel(function: Callable[..., Any]) -> Any:

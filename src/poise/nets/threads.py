@@ -5,9 +5,9 @@ loops they cost no compile time, survive a fork, and may be started from several
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from threading import Thread
 
 import numba
@@ -41,7 +41,12 @@ def team(job: Job, size: int) -> Iterator[Callable[[], object]]:
         for member in range(1, size):
             orders.put(member)
         job(0)
-        for _ in range(1, size):
+        taken = size - 1
+        with suppress(Empty):  # on a busy machine, do not wait for threads that have not woken
+            while True:
+                job(orders.get_nowait())
+                taken -= 1
+        for _ in range(taken):
             if error := reports.get():
                 raise error
 

@@ -28,13 +28,14 @@ _DATA = 4  # the field of Numba's arrays that follows meminfo, parent, nitems an
 class _VectorType(types.Type):
     def __init__(self, lanes: int) -> None:
         self.lanes = lanes
-        super().__init__(f"Vector{lanes}")  # type: ignore[no-untyped-call]
+        super().__init__(f"Vector{lanes}")
 
 
 @register_model(_VectorType)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: _VectorType) -> None:
-        super().__init__(manager, kind, ir.VectorType(_FLOAT, kind.lanes))
+        vector = ir.VectorType(_FLOAT, kind.lanes)
+        super().__init__(manager, kind, vector)  # type: ignore[no-untyped-call]
 
 
 def _define(name: Any, result: Callable[..., Any], emit: Callable[..., Any]) -> Any:
@@ -143,6 +144,13 @@ def aligned(builder: Any, pointer: Any) -> Any:
     number = builder.ptrtoint(pointer, cgutils.intp_t)
     gap = builder.and_(builder.neg(number), number.type(63))
     return builder.gep(pointer, [builder.lshr(gap, number.type(2))])
+
+
+@_primitive(lambda: types.none)
+def keep_small(builder: Any) -> Any:
+    """Stop LLVM from unrolling the calling function's loops, where that only costs compile time."""
+    builder.function.attributes.add("optsize")
+    return cgutils.voidptr_t(None)
 
 
 @_primitive(lambda counter: types.int64)
