@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from poise.errors import PoiseError as PoiseError
     from poise.export import export_controller as export_controller
     from poise.jobs.init import init as init
+    from poise.jobs.probe import probe as probe
+    from poise.jobs.run import run as run
+    from poise.jobs.serve import serve as serve
     from poise.store import Run as Run
     from poise.store import load as load
     from poise.task import Task as Task
@@ -29,6 +32,9 @@ _HOMES = {  # imported on first use, so that the command starts at once
     "export_controller": "export",
     "init": "jobs.init",
     "load": "store",
+    "probe": "jobs.probe",
+    "run": "jobs.run",
+    "serve": "jobs.serve",
 }
 _PACKAGES = ("errors", "learners", "nets", "plants", "store", "task")
 __all__ = sorted(_HOMES)

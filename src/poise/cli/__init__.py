@@ -21,9 +21,9 @@ COMMANDS: list[str] = [  # in the order of the help
     # "fit",
     # "evaluate",
     # "report",
-    # "probe",
-    # "run",
-    # "serve",
+    "probe",
+    "run",
+    "serve",
     "export",
     # "study",
 ]

@@ -77,7 +77,7 @@ class Attendant:
         regulated = any(actuator.baseline for actuator in task.actuators.values())
         self._baseline = Pids(task, {}) if regulated and not plant.link.hands_back else None
         self._homing = _homing(plant) if plant.between.home else None
-        self._settles = plant.link.polled and not (regulated or plant.link.hands_back)
+        self._rests = not (regulated or plant.link.hands_back)  # between episodes
         self._busy = False  # the main thread has the plant
         self._holding = False
         self._inside = False  # the last readings were within the limits
@@ -122,9 +122,8 @@ class Attendant:
 
     def fetch(self, seed: int, start: Mapping[str, Array]) -> None:
         plant = self._plant
-        way = plant.between.start or ("home" if self._homing else "now")
-        if way == "now" and not plant.between.start and self._settles and self._played:
-            way = "settle"
+        settles = self._rests and self._played and plant.link.polled
+        way = plant.between.start or ("home" if self._homing else "settle" if settles else "now")
         tripped = self._clear_trip()
         if way == "ask":
             self._ask("Put the plant at a start. Is it ready?", "the operator gave no start")
@@ -140,10 +139,11 @@ class Attendant:
                 plant.read(actual=plant.link.hands_back)
                 if not (plant.trip or watch.waits_for(plant.readings, plant.breach())):
                     self._inside, self._holding = True, False
-                    plant.from_rest = watch.at_rest and plant.commands == plant.safe
+                    plant.from_rest = watch.at_rest and self._rests and plant.commands == plant.safe
                     return
+                self._trip_at_a_limit()
                 if self._homing and not plant.trip:
-                    self._inside = self._holding = False
+                    self._holding = False
                     plant.apply(self._homing.wishes(plant.readings, None))
                 else:
                     self._hold_one_step()
@@ -177,12 +177,16 @@ class Attendant:
     def _await_interval(self) -> None:
         time.sleep(max(0.0, self._plant.tended + self._plant.task.interval - time.monotonic()))
 
-    def _hold_one_step(self) -> None:
-        plant = self._plant
-        breach = plant.breach()
+    def _trip_at_a_limit(self) -> str:
+        """Return the limit that is not kept. The plant trips when it has only just crossed it."""
+        breach = self._plant.breach()
         if breach and self._inside:
-            plant.halt(breach)
+            self._plant.halt(breach)
         self._inside = not breach
+        return breach
+
+    def _hold_one_step(self) -> None:
+        plant, breach = self._plant, self._trip_at_a_limit()
         if plant.link.hands_back:
             plant.make_safe()
         elif self._baseline and not (breach or plant.trip):

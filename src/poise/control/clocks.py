@@ -2,7 +2,6 @@
 
 import bisect
 import time
-from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import Protocol
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from poise.control.episode import Episode
 from poise.plants.protocol import Plant
-from poise.task import Ending, Task
+from poise.task import Task
 
 GAP = 1.5  # readings more than this many intervals apart are no step
 CATCH_UP = 0.25  # of an interval: the most lateness that the next step makes up for
@@ -107,17 +106,5 @@ def split_at_gaps(episode: Episode, interval: float) -> list[Episode]:
     late = np.flatnonzero(np.diff(episode.time) > GAP * interval).tolist()
     if not late:
         return [episode]
-    return [
-        replace(
-            episode,
-            time=episode.time[gap + 1 : end + 1],
-            readings=episode.readings[gap + 1 : end + 1],
-            commands=episode.commands[gap + 1 : end],
-            targets=episode.targets[gap + 1 : end],
-            rewards=None if episode.rewards is None else episode.rewards[gap + 1 : end],
-            ending=episode.ending if end == len(episode) else Ending.GAP,
-            from_rest=episode.from_rest and gap < 0,
-        )
-        for gap, end in pairwise([-1, *late, len(episode)])
-        if end > gap + 1
-    ]
+    stretches = pairwise([-1, *late, len(episode)])
+    return [episode.part(gap + 1, end) for gap, end in stretches if end > gap + 1]

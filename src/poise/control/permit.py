@@ -32,6 +32,8 @@ def permit(
     if not isinstance(plant, LivePlant):
         yield
         return
+    if problems := plant.problems():
+        raise InputError("\n".join(problems))
     for controller in () if allow_untrusted else controllers:
         if controller.origin.trusted is False:
             raise InputError(

@@ -36,7 +36,10 @@ class LivePlant:
     live = True
 
     def __init__(self, task: Task, link: Link, between: Between) -> None:
-        _check_task(task, link)
+        if task.rewarded:
+            raise InputError(
+                f"{task.source}: cost.kind: a live plant reports no reward. Give a sensor a target."
+            )
         between.check_names(task)
         self.task, self.link, self.between = task, link, between
         self.attendant: Attendant | None = None
@@ -90,6 +93,21 @@ class LivePlant:
         finally:
             self.attendant = None
             self.link.close()
+
+    def problems(self) -> list[str]:
+        """Say what the task lacks for this plant to be driven. It may be watched without."""
+        task = self.task
+        problems = [
+            f"actuators.{name}.safe: a live plant needs it. Add the command that does no harm."
+            for name, actuator in task.actuators.items()
+            if actuator.safe is None and not self.link.hands_back
+        ]
+        if not any(math.isfinite(end) for s in task.sensors.values() for end in s.limits or ()):
+            problems.append(
+                "sensors: a live plant needs limits. Add `limits = [low, high]` to each reading "
+                "that could do harm."
+            )
+        return [f"{task.source}: {problem}" for problem in problems]
 
     def watch(self) -> None:
         """Connect for reading only."""
@@ -213,20 +231,3 @@ def _nearest(actuator: Actuator, wish: float, last: float, reach: float) -> floa
     levels = [*actuator.levels, *([wish] if wish == actuator.rest else [])]
     near = [level for level in levels if abs(level - last) <= reach * (1 + 1e-6)]
     return min(near or levels, key=lambda level: abs(level - (wish if near else last)))
-
-
-def _check_task(task: Task, link: Link) -> None:
-    problems = [
-        f"actuators.{name}.safe: a live plant needs it. Add the command that does no harm."
-        for name, actuator in task.actuators.items()
-        if actuator.safe is None and not link.hands_back
-    ]
-    if not any(math.isfinite(end) for s in task.sensors.values() for end in s.limits or ()):
-        problems.append(
-            "sensors: a live plant needs limits. Add `limits = [low, high]` to each reading "
-            "that could do harm."
-        )
-    if task.rewarded:
-        problems.append("cost.kind: a live plant reports no reward. Give a sensor a target.")
-    if problems:
-        raise InputError("\n".join(f"{task.source}: {problem}" for problem in problems))

@@ -85,10 +85,10 @@ class StartWatch:
             beyond = max(low - named[name], named[name] - high, 0)
             least = self._beyond.setdefault(name, beyond)
             # A plant that has just tripped coasts on for a while, so it gets some slack.
-            slack = ASTRAY_SHARE * (_span(sensor) or min(abs(low), abs(high))) if least else 0
+            slack = ASTRAY_SHARE * (_span(sensor) or min(abs(low), abs(high)))
             if beyond > least + slack:
                 raise PlantError(
-                    f"Homing took '{name}' to {named[name]:g}, outside its limits, so the "
+                    f"Homing took '{name}' to {named[name]:g}, far outside its limits, so the "
                     "plant was made safe. Check the signs of the gains in [plant.between.home]."
                 )
 
