@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from poise.errors import PlantError as PlantError
     from poise.errors import PoiseError as PoiseError
     from poise.export import export_controller as export_controller
+    from poise.jobs.check import check as check
+    from poise.jobs.fit import fit as fit
     from poise.jobs.init import init as init
     from poise.jobs.probe import probe as probe
     from poise.jobs.run import run as run
@@ -29,7 +31,9 @@ _HOMES = {  # imported on first use, so that the command starts at once
     "PoiseError": "errors",
     "Run": "store",
     "Task": "task",
+    "check": "jobs.check",
     "export_controller": "export",
+    "fit": "jobs.fit",
     "init": "jobs.init",
     "load": "store",
     "probe": "jobs.probe",

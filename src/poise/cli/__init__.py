@@ -16,9 +16,9 @@ from poise.errors import PoiseError
 
 COMMANDS: list[str] = [  # in the order of the help
     "init",
-    # "check",
+    "check",
     # "learn",
-    # "fit",
+    "fit",
     # "evaluate",
     # "report",
     "probe",

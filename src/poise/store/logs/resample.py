@@ -117,7 +117,7 @@ def to_episodes(signals: Signals, task: Task, tally: Tally) -> list[Episode]:
     episodes = []
     for start, stop in np.flatnonzero(np.diff(np.r_[0, joined, 0])).reshape(-1, 2).tolist():
         ending = Ending(int(endings[stop - 1])) or Ending.GAP
-        episodes.append(resample(replace(part(table, start, stop), ending=ending), task, spacing))
+        episodes.append(resample(replace(table.part(start, stop), ending=ending), task, spacing))
     return list(filter(len, episodes))
 
 
@@ -179,17 +179,4 @@ def resample(rows: Episode, task: Task, spacing: float) -> Episode:
         ending=rows.ending,
         rewards=rewards,
         from_rest=rows.from_rest,
-    )
-
-
-def part(episode: Episode, start: int, stop: int) -> Episode:
-    """Return the steps from `start` to just before `stop`."""
-    return Episode(
-        time=episode.time[start : stop + 1],
-        readings=episode.readings[start : stop + 1],
-        commands=episode.commands[start:stop],
-        targets=episode.targets[start:stop],
-        ending=episode.ending if stop >= len(episode) else Ending.GAP,
-        rewards=None if episode.rewards is None else episode.rewards[start:stop],
-        from_rest=episode.from_rest and start == 0,
     )

@@ -1,7 +1,7 @@
 """Every kind of log, as episodes."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from poise.store.run import Run
 from poise.task import Ending, Task
 
 Source = str | os.PathLike[str] | pd.DataFrame | Mapping[str, Any] | Episode | Run
-Sources = Source | Iterable[Source]
+Sources = Source | Iterable["Sources"]
 
 
 @dataclass(frozen=True)
@@ -45,10 +45,7 @@ def read_logs(task: Task, sources: Sources) -> Logs:
 
     A log is a file, a run or its directory, a DataFrame, a dict of columns or an `Episode`.
     """
-    several = isinstance(sources, Iterable) and not isinstance(
-        sources, str | Mapping | pd.DataFrame
-    )
-    listed: list[Any] = list(sources) if several else [sources]  # type: ignore[arg-type]
+    listed = list(_each(sources))
     if not listed:
         raise InputError("There is no log. Give a file, a run's directory or a DataFrame.")
     recorded: list[Episode] = []
@@ -73,6 +70,16 @@ def read_logs(task: Task, sources: Sources) -> Logs:
             "`log.max_gap`."
         )
     return logs
+
+
+def _each(sources: Any) -> Iterator[Any]:
+    if isinstance(sources, str | bytes | Mapping | pd.DataFrame | pd.Series | np.ndarray):
+        yield sources
+    elif isinstance(sources, Iterable):
+        for source in sources:
+            yield from _each(source)
+    else:
+        yield sources
 
 
 def _read(source: Any, task: Task, name: str) -> list[tuple[Tally, list[Episode]]]:

@@ -1,0 +1,32 @@
+"""`poise fit`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import poise
+from poise.cli.options import Json, Out, Settings, TaskName, overrides
+from poise.cli.output import say, show, working
+from poise.learners.names import DEFAULT
+
+
+def fit(
+    task: TaskName,
+    logs: Annotated[
+        list[Path],
+        typer.Argument(metavar="LOG...", help="Text, .xlsx or .mat files, or earlier runs."),
+    ],
+    out: Out = None,
+    learner: Annotated[str, typer.Option(metavar="NAME", help="nfq-dyna, nfq or pid.")] = DEFAULT,
+    seed: Annotated[int, typer.Option(metavar="S", min=0, help="Seeds all randomness.")] = 0,
+    settings: Settings = None,
+    as_json: Json = False,
+) -> None:
+    """Learn a controller from logs, and say whether it can be trusted."""
+    with working():
+        result = poise.fit(
+            task, logs, out=out, learner=learner, seed=seed, overrides=overrides(settings), say=say
+        )
+    where = f"The controller and its report are in {result.folder}"
+    show(f"{result.verdict}\n{where}", result.summary, as_json)

@@ -1,0 +1,105 @@
+"""`poise.fit`: a controller from logs alone, with a verdict."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from poise.control.controller import Controller
+from poise.errors import InputError
+from poise.learners import DEFAULT, learner_class
+from poise.learners.training import stamp
+from poise.plants import open_task
+from poise.plants.opening import TaskSource
+from poise.report import leave_report
+from poise.review import Evidence, Verdict, judge
+from poise.review.verdict import FILE, next_experiment
+from poise.store import RunWriter, Setup, default_folder
+from poise.store.logs import Sources, read_logs
+from poise.task.schema import CostFunction
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A fitted controller, its verdict, and the run directory that holds both."""
+
+    controller: Controller
+    verdict: Verdict
+    folder: Path
+    summary: dict[str, Any]  # what the command prints with `--json`
+
+    @property
+    def trusted(self) -> bool:
+        return self.verdict.trusted
+
+    @property
+    def transitions(self) -> int:
+        return int(self.summary["transitions"])
+
+
+def fit(
+    task: TaskSource,
+    *logs: Sources,
+    out: str | Path | None = None,
+    learner: str = DEFAULT,
+    seed: int = 0,
+    overrides: Mapping[str, Any] | None = None,
+    cost: CostFunction | None = None,
+    say: Callable[[str], None] = lambda text: None,
+) -> Fit:
+    """Learn a controller from logs, judge it, and write a run. No plant is touched.
+
+    A log is a file, an earlier run, a DataFrame, a dict of columns, an `Episode`, or a list of
+    these. An untrusted controller is handed back too, marked as such. `say` hears of progress.
+    """
+    task = open_task(task, overrides, cost)
+    method = learner_class(learner)
+    if not method.fits_logs:
+        raise InputError(
+            f"The learner '{learner}' learns only while it drives a plant. "
+            "Fit with nfq-dyna, nfq or pid."
+        )
+    fitter = method(task, seed)
+    with RunWriter(out or default_folder(task)) as writer:
+        writer.check_free()
+        data = read_logs(task, logs)
+        evidence = Evidence(task, data.episodes, seed)
+        for name, sent in zip(task.actuators, evidence.commands.T, strict=True):
+            if not np.ptp(sent):
+                raise InputError(
+                    f"{data.summary}\nThe actuator '{name}' is constant, at {sent[0]:g}, so the log "
+                    f"cannot show what it does. Check its `column`. {next_experiment(evidence)}"
+                )
+        say(f"Fitting {learner} to {data.transitions:,} transitions.")
+        began = time.perf_counter()
+        fitter.learn(data.episodes)
+        choice = stamp(fitter.choose(data.episodes), fitter, data.episodes)
+        seconds = time.perf_counter() - began
+        verdict = judge(evidence, data, choice, fitter.remarks())
+        controller = choice.controller.noting(trusted=verdict.trusted, verdict=verdict.summary)
+        summary = {
+            "transitions": data.transitions,
+            "trusted": verdict.trusted,
+            "verdict": verdict.summary,
+            "next_experiment": verdict.next_experiment,
+            "episodes": len(data.episodes),
+            "learner": learner,
+            "seed": seed,
+            "learn_seconds": seconds,
+            "folder": str(writer.folder),
+            "errors": verdict.errors,
+            "performance": verdict.performance and asdict(verdict.performance),
+            "findings": list(map(asdict, verdict.findings)),
+            "logs": list(map(asdict, data.tallies)),
+        }
+        # Nothing is written until here, so a fit that fails leaves its directory free.
+        sources = tuple(tally.source for tally in data.tallies)
+        setup = Setup(command="fit", learner=learner, seed=seed, logs=sources)
+        writer.begin(task, setup, data.episodes)
+        writer.write(FILE, verdict.to_json())
+        writer.finish(controller, summary)
+    leave_report(writer.folder)
+    return Fit(controller, verdict, writer.folder, summary)

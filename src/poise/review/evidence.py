@@ -1,0 +1,170 @@
+"""What logged episodes show: models that each did not see a part of them, and their forecasts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from poise.arrays import Array, Indices
+from poise.control.episode import Episode
+from poise.learners.model import Model, fit_model
+from poise.learners.model.data import changes, thin
+from poise.task import Task
+
+FOLDS = 3
+BLOCKS = 9  # the data are cut into about this many stretches, which are held out in turn
+FEWEST_STEPS = 60
+HORIZONS = (5, 40)  # steps; longer free runs say more about chaos than about the model
+STARTS = 60  # forecasts from each held-out stretch
+MOST_STRETCHES = 12  # of each fold
+WARM_UP = 64
+SHOWN_STEPS = 400
+
+
+@dataclass(frozen=True)
+class Stretch:
+    episode: Episode
+    start: int
+    stop: int
+
+    @property
+    def steps(self) -> Episode:
+        return self.episode.part(self.start, self.stop)
+
+    def with_past(self) -> tuple[Episode, int]:
+        """Return the stretch after some steps that fill a model's memory, and how many those are."""
+        past = min(self.start, WARM_UP)
+        return self.episode.part(self.start - past, self.stop), past
+
+
+@dataclass(frozen=True)
+class Errors:
+    """Root mean squares over the horizon, with the sensors along the last axis."""
+
+    model: Array
+    naive: Array  # the better of "nothing changes" and "back to the mean"
+    first_step: Array  # the usual size of the model's error after one step
+    scrambled: Array  # of the model, with each actuator's commands in turn taken from another time
+
+
+class Evidence:
+    """Each part is worked out when it is first used."""
+
+    def __init__(self, task: Task, episodes: Sequence[Episode], seed: int = 0) -> None:
+        self.task, self.episodes, self.seed = task, episodes, seed
+        self.readings = np.concatenate([episode.readings for episode in episodes])
+        self.commands = np.concatenate([episode.commands for episode in episodes])
+        self.sample = thin(episodes)
+
+    @property
+    def enough(self) -> bool:
+        return len(self.commands) >= FEWEST_STEPS
+
+    @property
+    def judged(self) -> list[int]:
+        """The sensors that must be foreseen: those with a target, or else all that move."""
+        aimed = [bool(s.targets or not self.task.controlled) for s in self.task.sensors.values()]
+        return [int(k) for k in np.flatnonzero(aimed & (np.ptp(self.readings, axis=0) > 0))]
+
+    @cached_property
+    def folds(self) -> list[tuple[Model, list[Stretch]]]:
+        """Models, each with the stretches that it was not fitted to."""
+        size = sum(map(len, self.sample)) / BLOCKS
+        stretches = []
+        for episode in self.sample:
+            edges = np.linspace(0, len(episode), max(1, round(len(episode) / size)) + 1).astype(int)
+            stretches += [Stretch(episode, *ends) for ends in pairwise(edges.tolist())]
+        folds = []
+        for fold in range(FOLDS):
+            seen: list[Stretch] = []
+            for stretch in (s for k, s in enumerate(stretches) if k % FOLDS != fold):
+                if seen and seen[-1].episode is stretch.episode and seen[-1].stop == stretch.start:
+                    stretch = replace(stretch, start=seen.pop().start)
+                seen.append(stretch)
+            rng = np.random.default_rng([self.seed, 2, fold])
+            model = fit_model(self.task, [stretch.steps for stretch in seen], rng)
+            held_out = [s for s in stretches[fold::FOLDS] if s.stop - s.start >= self.horizon]
+            folds.append((model, held_out[:: 1 + len(held_out) // MOST_STRETCHES]))
+        return folds
+
+    @cached_property
+    def horizon(self) -> int:
+        """The steps in which the quickest reading that matters moves by its usual spread."""
+        lengths = np.array([len(episode) for episode in self.sample])
+        usual = np.median(np.repeat(lengths, lengths))
+        longest = int(np.clip(min(usual, lengths.sum() / BLOCKS) // 2, 1, HORIZONS[1]))
+        spread = self.readings.std(axis=0)
+        for ahead in range(HORIZONS[0], longest):
+            if (self.movement(ahead) > spread)[self.judged].any():
+                return ahead
+        return longest
+
+    def movement(self, ahead: int) -> Array:
+        """Return how far each reading usually moves in so many steps."""
+        pairs = [(e.readings[:-ahead], e.readings[ahead:]) for e in self.sample]
+        before, after = (np.concatenate(side) for side in zip(*pairs, strict=True))
+        return _rms(changes(self.task, before, after))
+
+    @cached_property
+    def errors(self) -> Errors:
+        task, horizon = self.task, self.horizon
+        rng = np.random.default_rng([self.seed, 3])
+        found: list[list[Array]] = []
+        for model, held_out in self.folds:
+            for stretch in held_out:
+                episode, past = stretch.with_past()
+                latest = len(episode) - horizon
+                starts = np.arange(max(past, min(latest, 4)), latest + 1)
+                starts = starts[:: 1 + len(starts) // STARTS]
+                truth = episode.readings[starts + 1 + np.arange(horizon)[:, None]]
+                guesses = [episode.readings[starts], self.readings.mean(axis=0)]
+                guesses.append(_forecast(model, episode, starts, horizon))
+                for column in range(len(task.actuators)):
+                    commands, first = episode.commands.copy(), rng.integers(len(self.commands))
+                    rows = (first + np.arange(len(episode))) % len(self.commands)
+                    commands[:, column] = self.commands[rows, column]
+                    other = replace(episode, commands=commands)
+                    guesses.append(_forecast(model, other, starts, horizon))
+                found.append([changes(task, truth, guess) for guess in guesses])
+        still, mean, missed, *scrambled = (np.hstack(kind) for kind in zip(*found, strict=True))
+        return Errors(
+            model=_rms(missed),
+            naive=np.minimum(_rms(still), _rms(mean)),
+            first_step=robust_spread(missed[0]),
+            scrambled=np.array([_rms(error) for error in scrambled]),
+        )
+
+    def held_out(self) -> list[dict[str, Any]]:
+        """Return a free run of each model over the longest stretch that it has not seen."""
+        shown = []
+        for model, stretches in (fold for fold in self.folds if fold[1]):
+            episode, past = max(stretches, key=lambda s: (s.stop - s.start, s.start)).with_past()
+            steps = min(len(episode) - past, 4 * self.horizon, SHOWN_STEPS - 1)
+            rows = slice(past, past + steps + 1)
+            forecast = _forecast(model, episode, np.array([past]), steps)[:, 0]
+            series = {
+                "readings": episode.readings[rows],
+                "predicted": np.vstack([episode.readings[past], forecast]),
+            }
+            named = {
+                k: dict(zip(self.task.sensors, v.T.tolist(), strict=True))
+                for k, v in series.items()
+            }
+            shown.append({"time": episode.time[rows].tolist(), **named})
+        return shown
+
+
+def _forecast(model: Model, episode: Episode, starts: Indices, horizon: int) -> Array:
+    return model.forecast(episode, starts, horizon).transpose(0, 2, 1)
+
+
+def _rms(errors: Array) -> Array:
+    return np.asarray(np.sqrt(np.mean(errors.reshape(-1, errors.shape[-1]) ** 2, axis=0)))
+
+
+def robust_spread(errors: Array) -> Array:
+    """Return each column's standard deviation as if it were normal, unmoved by its top fifth."""
+    return np.asarray(np.quantile(np.abs(errors), 0.8, axis=0) / 1.2816)

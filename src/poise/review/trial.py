@@ -1,0 +1,205 @@
+"""Tries a controller in the held-out models. Where they disagree, the data have not decided."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from poise.arrays import Array
+from poise.control.controller import Controller
+from poise.control.episode import Episode, judge_steps
+from poise.control.loop import Policy, run_test
+from poise.control.scores import score
+from poise.learners.model import ModelPlant
+from poise.learners.model.data import changes
+from poise.review.evidence import Evidence
+from poise.review.findings import Finding
+from poise.task import Ending, Task
+
+STARTS = 40
+MOST_STEPS = 2000
+GAIN, LOAD = 0.05, 0.02  # how far off each modelled actuator may be
+HELD = 0.8  # the share of starts that must succeed,
+WORST_HELD = 0.5  # and in the least kind model
+FAILED = 0.05
+ASTRAY = 0.25  # the share of steps that may lie outside the data,
+MARGIN = 0.15  # by more than this share of their span
+REPLAYS = 3
+
+
+@dataclass(frozen=True)
+class Performance:
+    """One measure of control: the range predicted for the controller, and the log's own figure."""
+
+    measure: str
+    low: float
+    high: float
+    logged: float | None
+
+
+class _Still:
+    """Holds the commands at their logged mean."""
+
+    def __init__(self, commands: Array) -> None:
+        self._commands = commands.mean(axis=0)[:, None]
+
+    def reset(self, count: int = 1) -> None:
+        """It has no memory."""
+
+    def decide(self, readings: Array, targets: Array) -> Array:
+        return self._commands
+
+
+class Trial:
+    def __init__(self, evidence: Evidence, controller: Controller) -> None:
+        self.evidence, self.task = evidence, evidence.task
+        self._controller = controller
+        self.steps = min(self.task.episode_steps * (1 if self.task.rewarded else 2), MOST_STEPS)
+        self._starts = _starts(evidence)
+        self.runs = self._run(controller)
+        self.scores = [score(self.task, episodes, self.steps) for episodes in self.runs]
+
+    def _run(self, policy: Policy) -> list[list[Episode]]:
+        models = (model for model, _ in self.evidence.folds)
+        plants = (ModelPlant(model, self._starts, gain=GAIN, load=LOAD) for model in models)
+        seed = self.evidence.seed
+        return [
+            run_test(self.task, plant, policy, starts=STARTS, steps=self.steps, seed=seed)
+            for plant in plants
+        ]
+
+    def findings(self) -> Iterator[Finding]:
+        everything = [episode for episodes in self.runs for episode in episodes]
+        commands = np.concatenate([episode.commands for episode in everything])
+        if not np.ptp(commands, axis=0).any():
+            yield Finding(
+                "controller",
+                "problem",
+                "It sends the same commands whatever the readings: its values have collapsed, or "
+                "the data show no way to the goal.",
+                "Try another learner or seed, or record data that reach the goal.",
+            )
+        yield self._outcome(everything)
+        readings = np.concatenate([episode.readings for episode in everything])
+        logged = np.hstack([_span(self.evidence.readings), _span(self.evidence.commands)])
+        used = zip(
+            [*self.task.sensors, *self.task.actuators], [*readings.T, *commands.T], strict=True
+        )
+        for (name, values), (low, high) in zip(used, logged.T, strict=True):
+            room, sensor = MARGIN * (high - low), self.task.sensors.get(name)
+            share = np.mean((values < low - room) | (values > high + room))
+            if share > ASTRAY and high > low and not (sensor and sensor.period):
+                yield Finding(
+                    "support",
+                    "problem",
+                    f"It takes '{name}' well outside the logged {low:.4g} to {high:.4g} on "
+                    f"{share:.0%} of the steps, where the model can only guess.",
+                    f"Record data over more of the range of '{name}', or narrow the task to it.",
+                )
+
+    def _outcome(self, episodes: list[Episode]) -> Finding:
+        task, scores = self.task, self.scores
+        failed = np.mean([result.limit_hits / STARTS for result in scores])
+        remedy = "Record more data, or try another learner."
+        if task.has_goal_set:
+            held = [(result.successes or 0) / STARTS for result in scores]
+            good = np.mean(held) >= HELD and min(held) >= WORST_HELD
+            text = f"it succeeds from {_between(held, '.0%')} of the starts"
+            remedy = (
+                "Check that the commands can hold every target, and that `tolerance` and "
+                "`episode_steps` leave room for the noise and the plant's pace. If so, record more."
+            )
+        elif task.rewarded and any(e.ending == Ending.TERMINAL for e in self.evidence.episodes):
+            ended = [np.mean([e.ending == Ending.TERMINAL for e in run]) for run in self.runs]
+            # Where a step earns something an ending is a loss, and where it costs, the goal.
+            losing = np.median(judge_steps(task, self.evidence.sample).cost) < 0
+            held = [float(1 - share if losing else share) for share in ended]
+            good = np.mean(held) >= HELD and min(held) >= WORST_HELD
+            what = "lasts the whole episode" if losing else "reaches the end"
+            text = f"it {what} from {_between(held, '.0%')} of the starts"
+        else:
+            costs = np.array([result.mean_cost for result in scores])
+            idle = self._run(_Still(self.evidence.commands))
+            still = np.array([score(task, run, self.steps).mean_cost for run in idle])
+            good = (costs < still - 0.3 * np.abs(still)).all()
+            text = (
+                f"a start costs {_between(costs, '.3g')}, against {_between(still, '.3g')} with "
+                "the commands held still"
+            )
+        text = f"In {len(scores)} models, each fitted to a part of the log, {text}"
+        text += f", and crosses a limit in {failed:.0%}." if failed else "."
+        if good and failed <= FAILED:
+            return Finding("prediction", "ok", text)
+        return Finding("prediction", "problem", text, remedy)
+
+    def beside_the_log(self, recorded: Sequence[Episode]) -> Performance:
+        """Compare with whatever drove the plant in the log, on its set points if it had any."""
+        task = self.task
+        if task.rewarded or not task.controlled:
+            returns = [-result.mean_cost for result in self.scores]
+            logged = -float(judge_steps(task, self.evidence.sample).cost.sum())
+            count = sum(max(1, len(episode) / self.steps) for episode in self.evidence.sample)
+            return Performance("return of an episode", min(returns), max(returns), logged / count)
+        index, name = next((k, n) for k, n in enumerate(task.sensors) if n in task.controlled)
+        sensor, measure = task.sensors[name], f"mean error in '{name}'"
+        longest = max(range(len(recorded)), key=lambda k: len(recorded[k]))
+        aims, episode = recorded[longest].targets, self.evidence.episodes[longest]
+        if sensor.target is None and (aims[:, index] == sensor.usual_target).all():
+            errors = [_error(task, run, index) for run in self.runs]
+            return Performance(measure, min(errors), max(errors), None)
+        firsts = range(0, max(1, len(episode) - self.steps // 2), self.steps)
+        firsts = firsts[:: 1 + (len(firsts) - 1) // REPLAYS]
+        errors = []
+        for model, _ in self.evidence.folds:
+            runs = []
+            for window in (episode.part(first, first + self.steps) for first in firsts):
+                plant = ModelPlant(model, [replace(window.part(0, 1), from_rest=True)])
+                targets = {step: row[:, None] for step, row in enumerate(window.targets)}
+                runs += run_test(
+                    task,
+                    plant,
+                    self._controller,
+                    starts=1,
+                    steps=len(window),
+                    seed=0,
+                    targets=targets,
+                )
+            errors.append(_error(task, runs, index))
+        windows = [cut(recorded[longest], first, first + self.steps) for first in firsts]
+        return Performance(measure, min(errors), max(errors), _error(task, windows, index))
+
+
+def describe(performance: Performance) -> Finding:
+    text = f"The {performance.measure} is predicted at "
+    text += _between([performance.low, performance.high], ".3g")
+    if performance.logged is None:
+        return Finding("comparison", "ok", f"{text}. The log has no set points to compare on.")
+    return Finding("comparison", "ok", f"{text}. In the log it was {performance.logged:.3g}.")
+
+
+def _starts(evidence: Evidence) -> list[Episode]:
+    """Return where the episodes began or, in a few long ones, places all over that are safe."""
+    sample = evidence.sample
+    firsts = [episode.part(0, 1) for episode in sample if episode.from_rest]
+    if not firsts and len(evidence.episodes) >= 5:
+        firsts = [episode.part(0, 1) for episode in sample]
+    elif not firsts:
+        stride = 1 + sum(map(len, sample)) // STARTS
+        firsts = [e.part(k, k + 1) for e in sample for k in range(0, len(e), stride)]
+    bands = [sensor.guard_band or (-np.inf, np.inf) for sensor in evidence.task.sensors.values()]
+    low, high = np.array(bands).T
+    safe = [e for e in firsts if ((low <= e.readings[0]) & (e.readings[0] <= high)).all()]
+    return [replace(episode, from_rest=True) for episode in safe or firsts]
+
+
+def _span(values: Array) -> Array:
+    return np.array([values.min(axis=0), values.max(axis=0)])
+
+
+def _error(task: Task, episodes: Sequence[Episode], index: int) -> float:
+    errors = [changes(task, e.targets, e.readings[1:])[:, index] for e in episodes]
+    return float(np.abs(np.concatenate(errors)).mean())
+
+
+def _between(values: Sequence[float] | Array, form: str) -> str:
+    return " to ".join(dict.fromkeys(format(end, form) for end in (min(values), max(values))))
