@@ -7,6 +7,7 @@ A block after a `<!-- file: NAME -->` line is written to NAME. A block after a
 
 import os
 import re
+import runpy
 import subprocess
 import sys
 import textwrap
@@ -58,6 +59,11 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
 def test_the_links_lead_somewhere(page):
     prose = BLOCK.sub("", page.read_text(encoding="utf-8"))
     assert [link for link in LINK.findall(prose) if not (page.parent / link).exists()] == []
+
+
+def test_the_reference_is_current():
+    fresh = runpy.run_path(str(ROOT / "docs" / "reference.py"))["page"]()
+    assert (ROOT / "docs" / "reference.md").read_text("utf-8") == fresh, "Run: make reference"
 
 
 def test_every_page_is_linked_from_another():

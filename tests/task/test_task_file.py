@@ -62,6 +62,7 @@ def test_a_task_survives_being_written_again(path):
         (TEXT.replace("0.05", "0,05").encode(), r"line 1.*decimal point"),
         (TEXT.replace('"TIC1.PV"', "TIC1.PV").encode(), "put the name in quotes"),
         ((TEXT + "episode_steps = 9").encode(), r"heater.episode_steps: .*above the first \["),
+        (TEXT.replace(" 40", "\xa040").encode(), r"line 7.*target =\\xa040"),
         (b"", "interval: this key is missing"),
         (b"#" * (MAX_BYTES + 1), "Is it the right file"),
     ],

@@ -28,7 +28,7 @@ class Origin(Config):
 
 
 class Controller:
-    """Call `reset` before each episode, and `act` once in each control interval."""
+    """Maps readings to commands. Call `reset` before an episode and `act` in each interval."""
 
     def __init__(self, law: Law, head: Head | None, origin: Origin | None = None) -> None:
         sizes = (head.sizes[0], head.sizes[-1] * law.copies) if head else (0, 0)
@@ -94,7 +94,8 @@ class Controller:
     def set_targets(self, targets: Mapping[str, float]) -> None:
         """Change some targets, unless one lies outside what was learned."""
         named = _named(targets, self._spans, "target")
-        _numbers(named, self._lacking, "target")
+        if self._lacking:
+            _numbers(named, self._lacking, "target")
         for name, value in named.items():
             low, high = self._spans[name]
             if not low <= value <= high:
@@ -179,11 +180,12 @@ def _named(given: Mapping[str, float], known: Collection[str], what: str) -> dic
     """Return the numbers given for some of the known names."""
     if not hasattr(given, "keys"):
         raise InputError(f"Give each {what} by name, in a dict with keys among {list(known)}.")
-    names = given.keys()
-    for name in names:
+    named = {}
+    for name in given.keys():  # noqa: SIM118 (iterating over a pandas row gives its values)
         if name not in known:
             raise InputError(f"'{name}' takes no {what}. {suggest(name, known)}")
-    return dict(zip(names, _numbers(given, names, what), strict=True))
+        (named[name],) = _numbers(given, (name,), what)
+    return named
 
 
 def _numbers(given: Mapping[str, float], names: Collection[str], what: str) -> list[float]:

@@ -1,5 +1,6 @@
 """Reading task files, and overriding their keys."""
 
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from importlib import resources
@@ -12,21 +13,25 @@ from poise.task.schema import Task
 
 BUILTIN = Path(str(resources.files("poise.task") / "builtin"))
 MAX_BYTES = 1_000_000
+PLANT_FILES = ("certificate", "private_key", "server_certificate")
 
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path}: it is over {MAX_BYTES:,} bytes. Is it the right file?")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        return tomllib.loads(text)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError:
         raise InputError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        raise InputError(
-            f"{path}: {error}. Mend that line so that it is TOML: `key = 0.5`, with a decimal "
-            "point and no unit, or `key = 'text'`, in straight quotes. A key stands only once."
+        number = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(number[1]) - 1 if number else -1]
+        raise InputError(  # the line's repr shows characters that an editor hides
+            f"{path}: {error}: {line!r:.100}. Mend it so that it is TOML: `key = 0.5`, with a "
+            "decimal point and no unit, or `key = 'text'`, in straight quotes; each key once."
         ) from None
 
 
@@ -46,11 +51,21 @@ def locate(name: str | Path, folder: Path, what: str) -> Path:
 def read_task(name: str | Path, overrides: Mapping[str, Any] | None = None, **extra: Any) -> Task:
     """Read a task file or a built-in task. A plant's file is found from the task's folder."""
     path = locate(name, BUILTIN, "task")
-    data = merge(read_toml(path), overrides or {})
-    plant = data.get("plant")
-    if isinstance(plant, dict) and ".py:" in str(plant.get("class")):
-        plant["class"] = str(path.resolve().parent / plant["class"])
+    data = anchored(merge(read_toml(path), overrides or {}), path)
     return validate(Task, {**data, **extra, "source": str(name)}, str(name))
+
+
+def anchored(data: dict[str, Any], path: Path) -> dict[str, Any]:
+    """Return the keys of the task file at `path`, with the plant's files as absolute paths."""
+    plant = data.get("plant")
+    if not isinstance(plant, dict):
+        return data
+    files = {
+        key: str(path.resolve().parent / value)
+        for key, value in plant.items()
+        if isinstance(value, str) and (key in PLANT_FILES or (key == "class" and ".py:" in value))
+    }
+    return data | {"plant": plant | files}
 
 
 def task_data(task: Task) -> dict[str, Any]:

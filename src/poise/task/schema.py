@@ -60,7 +60,7 @@ class Change(Config):
 
 
 class Task(Config):
-    """The top level of a task file."""
+    """What good control is: the keys of a task file."""
 
     interval: PositiveFloat
     """Seconds between decisions."""
