@@ -12,11 +12,14 @@ if TYPE_CHECKING:
     from poise.errors import PoiseError as PoiseError
     from poise.export import export_controller as export_controller
     from poise.jobs.check import check as check
+    from poise.jobs.environment import make_env as make_env
     from poise.jobs.fit import fit as fit
     from poise.jobs.init import init as init
+    from poise.jobs.learn import learn as learn
     from poise.jobs.probe import probe as probe
     from poise.jobs.run import run as run
     from poise.jobs.serve import serve as serve
+    from poise.plants import check_plant as check_plant
     from poise.store import Run as Run
     from poise.store import load as load
     from poise.task import Task as Task
@@ -35,7 +38,10 @@ _HOMES = {  # imported on first use, so that the command starts at once
     "export_controller": "export",
     "fit": "jobs.fit",
     "init": "jobs.init",
+    "learn": "jobs.learn",
     "load": "store",
+    "make_env": "jobs.environment",
+    "check_plant": "plants",
     "probe": "jobs.probe",
     "run": "jobs.run",
     "serve": "jobs.serve",

@@ -70,7 +70,7 @@ class Affected:
     live = False
 
     def __init__(self, task: Task, plant: Plant, effects: Effects) -> None:
-        self._plant, self._effects, self._interval = plant, effects, task.interval
+        self.inner, self._effects, self._interval = plant, effects, task.interval
         self.batched = plant.batched
         self._sensors = len(task.sensors)
         self._rest = np.array([[actuator.rest] for actuator in task.actuators.values()])
@@ -87,15 +87,15 @@ class Affected:
         self._scales = bool((self._gain != 1).any())
         self._adds = self._scales or bool(np.any([self._jitter, self._amplitude, self._load]))
         self._blurs = bool(np.any([self._noise, self._quantum]))
-        self._steps = 0  # of all episodes so far: the wave's clock
+        self.steps = 0  # of all episodes so far: the wave's clock
 
     def reset(self, seed: int, count: int, start: Mapping[str, Array]) -> Array:
         effects = self._effects
         # Each effect has a stream of its own, so that adding one leaves the others as they were.
-        self._offsets = self._draw_offsets(np.random.default_rng([seed, 1]), count, self._steps)
+        self._offsets = self._draw_offsets(np.random.default_rng([seed, 1]), count, self.steps)
         self._normals = normals(np.random.default_rng([seed, 2]), self._sensors, count)
         self._commands = deque([np.repeat(self._rest, count, axis=1)] * effects.dead_time)
-        first = self._blur(self._plant.reset(seed, count, start))
+        first = self._blur(self.inner.reset(seed, count, start))
         self._readings = deque([first[: self._sensors].copy()] * effects.reading_dead_time)
         return first
 
@@ -107,21 +107,21 @@ class Affected:
             commands = commands * self._gain
         if self._adds:
             commands = commands + next(self._offsets)
-        self._steps += 1
-        self._plant.send(commands)
+        self.steps += 1
+        self.inner.send(commands)
 
     def read(self) -> Array:
-        reported = self._blur(self._plant.read())
+        reported = self._blur(self.inner.read())
         if not self._readings:
             return reported
         self._readings.append(reported[: self._sensors].copy())
         return np.concatenate([self._readings.popleft(), reported[self._sensors :]])
 
     def stop(self) -> None:
-        self._plant.stop()
+        self.inner.stop()
 
     def close(self) -> None:
-        self._plant.close()
+        self.inner.close()
 
     def _draw_offsets(self, rng: np.random.Generator, count: int, past: int) -> Iterator[Array]:
         """Yield all that is added to the commands. A batch meets the wave at every phase."""
@@ -161,3 +161,10 @@ def _column(
                 f"{suggest(name, names)}"
             )
     return np.array([[sizes.get(name, otherwise)] for name in names], float)
+
+
+def rewind(plant: Plant) -> None:
+    """Put a hidden wave back to its first phase, so that a seed repeats an episode exactly."""
+    while isinstance(plant, Affected):
+        plant.steps = 0
+        plant = plant.inner

@@ -1,0 +1,121 @@
+"""The `pid` learner."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from poise.control.controller import Controller
+from poise.control.episode import Episode
+from poise.control.loop import Policy
+from poise.control.responses import tracking
+from poise.errors import InputError
+from poise.learners.model import fit_model
+from poise.learners.pid.excitation import Excitation
+from poise.learners.pid.loops import describe, pid_controller, with_loops
+from poise.learners.pid.tuning import Tuner
+from poise.learners.protocol import Choice, Learner, Snapshot
+from poise.task import Config, Ending, Task
+from poise.task.signals import Baseline
+
+STORED = TypeAdapter(dict[str, Baseline])
+FEWEST_STEPS = 20  # from which a model is fitted
+POOR_MODEL = 0.9  # its forecasts' error, as a share of that of "nothing changes"
+
+
+class PIDSettings(Config):
+    """`[learner.pid]`. An actuator with a `baseline` keeps its gains; the others are tuned."""
+
+    retune: bool = False
+    """Also tune the actuators that have a `baseline`. It then only guides the test episodes."""
+
+
+class PID(Learner):
+    name = "pid"
+    Settings = PIDSettings
+    usual_episodes = 5
+    fits_logs = True
+
+    def __init__(
+        self, task: Task, seed: int, episodes: int | None = None, *, tested: bool = False
+    ) -> None:
+        super().__init__(task, seed, episodes, tested=tested)
+        if not task.controlled:
+            raise InputError(
+                f"{task.source}: a PID holds a reading at a target, and no sensor has one. "
+                "Give a sensor a `target`, or choose another learner."
+            )
+        given = {name: a.baseline for name, a in task.actuators.items() if a.baseline}
+        if self.settings.retune:
+            given = {}
+        self._open = [name for name in task.actuators if name not in given]
+        if task.controlled.keys() <= {baseline.sensor for baseline in given.values()}:
+            self._open = []
+        self._loops: dict[str, Baseline] = {}
+        self._tuner: Tuner | None = None
+        self._tuned: dict[str, Baseline] | None = None
+        self._model_error, self._learned = 0.0, False
+
+    def policy(self, played: int) -> Policy:
+        if not self._open:
+            return self.controller()
+        # The user's baselines stay in charge of the test episodes, and so does their authority.
+        own = {n: pid for n, pid in self._loops.items() if not self.task.actuators[n].baseline}
+        return Excitation(with_loops(self.task, own), self.rng(played))
+
+    def learn(self, episodes: Sequence[Episode]) -> None:
+        self._learned = True
+        if self._open and sum(map(len, episodes)) >= FEWEST_STEPS:
+            model = fit_model(self.task, episodes, self.rng(len(episodes), 1))
+            self._tuner, self._model_error = (
+                Tuner(self.task, model, episodes, self.seed),
+                model.error,
+            )
+            self._loops, self._tuned = self._tuner.first_guess(self._open), None
+
+    def finished(self) -> bool:
+        return self._learned and not self._open
+
+    def controller(self) -> Controller:
+        if self._tuner and self._tuned is None:
+            self._tuned = self._tuner.refine(self._loops)
+        return pid_controller(self.task, self._tuned or self._loops)
+
+    def choose(self, episodes: Sequence[Episode]) -> Choice:
+        if self._tuner is None:  # as after resuming
+            self.learn(episodes)
+        controller = self.controller()
+        if self._open:
+            fault = self._fault()
+            good, verdict = not fault, fault or "Its gains were tuned in a model of the plant."
+        else:
+            good, verdict = None, "It has the task's own gains."
+        return Choice(controller, len(episodes), f"{verdict}\n{describe(controller.task)}", good)
+
+    def _fault(self) -> str | None:
+        """Say why the tuned loops should not be relied on, as far as the model can tell."""
+        if not (self._tuner and self._tuned):
+            return "No command moved a target's reading in the data. Record more or longer episodes."
+        if self._model_error > POOR_MODEL:
+            return (
+                "Its gains are a guess: the model forecasts hardly better than 'nothing changes'. "
+                "Record more episodes, or lengthen the interval."
+            )
+        episodes = self._tuner.trial(self._tuned, exact=True)
+        if any(episode.ending == Ending.FAILURE for episode in episodes):
+            return (
+                "In a model of the plant even the best gains cross a limit. A PID may not suit it."
+            )
+        for name, result in tracking(self.task, episodes, self._tuner.steps).items():
+            if result.steady_error > (self.task.sensors[name].tolerance or np.inf):
+                return (
+                    f"In a model of the plant even the best gains leave '{name}' off by "
+                    f"{result.steady_error:.3g}, more than its tolerance. A PID may not suit it."
+                )
+        return None
+
+    def snapshot(self) -> Snapshot:
+        return {"loops": np.array(STORED.dump_json(self._loops).decode())}
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self._loops, self._learned = STORED.validate_json(str(snapshot["loops"])), True
