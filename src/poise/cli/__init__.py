@@ -17,7 +17,7 @@ from poise.errors import PoiseError
 COMMANDS: list[str] = [  # in the order of the help
     "init",
     "check",
-    # "learn",
+    "learn",
     "fit",
     # "evaluate",
     # "report",

@@ -24,8 +24,7 @@ def show(text: str, data: Mapping[str, Any], as_json: bool) -> None:
 @contextmanager
 def working() -> Iterator[None]:
     """Around a job: say when it has to compile, and keep a plant's prints out of the result."""
-    from poise.compiling import watch_compiling
+    from poise.compiling import announce_compiling, watch_compiling
 
-    notice = "Compiling for this processor. That is done once, and takes up to half a minute."
-    with redirect_stdout(sys.stderr), watch_compiling(lambda: say(notice)):
+    with redirect_stdout(sys.stderr), watch_compiling(announce_compiling):
         yield

@@ -91,7 +91,7 @@ class Journal:
 
     def __call__(self, frame: Frame) -> None:
         if frame.step == 0:
-            self.begin(frame)
+            self.begin(frame, from_rest=frame.from_rest)
             return
         acted = [*frame.commands[:, 0].tolist(), *frame.targets[self._aimed, 0].tolist()]
         if self._task.rewarded:

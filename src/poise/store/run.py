@@ -3,12 +3,15 @@
 import io
 import json
 from functools import cached_property
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field, NonNegativeInt, PositiveInt
 
+from poise.control.clocks import split_at_gaps
 from poise.control.controller import Controller
 from poise.control.episode import Episode
 from poise.errors import InputError
@@ -31,6 +34,7 @@ PROGRESS = "progress.csv"
 CHECKPOINT = "checkpoint.npz"
 CONTROLLER = "controller.json"
 SUMMARY = "summary.json"
+RELEARN = "Delete it: resuming then learns again from the episodes."
 PROGRESS_COLUMNS = (
     "episode",
     "steps",
@@ -54,14 +58,16 @@ class Setup(Config):
 
     command: Literal["learn", "fit"]
     learner: str
-    seed: int
-    episodes: int | None = None  # the budget, if the user gave one
-    test_every: int | None = None
+    seed: NonNegativeInt
+    episodes: PositiveInt | None = None  # the budget, if the user gave one
+    test_every: PositiveInt | None = None
+    overrides: dict[str, Any] = Field(default_factory=dict)  # already laid over the stored task
     logs: tuple[str, ...] = ()  # where the logged episodes came from
+    own_plant: bool = False  # a Python object, which is not stored
     # The rest is filled in by the writer.
     name: str = ""  # of the task
     begun: str = ""
-    versions: dict[str, str] = {}  # noqa: RUF012 (pydantic copies it)
+    versions: dict[str, str] = Field(default_factory=dict)
     plant_file: str | None = None  # where it was; the task names it relative to the run
     own_cost: bool = False  # a Python function, which is not stored
 
@@ -76,7 +82,7 @@ class Run:
     If the run was learned with a cost function, pass that as `cost` to have it in `task`.
     """
 
-    def __init__(self, folder: str | Path, cost: CostFunction | None = None) -> None:
+    def __init__(self, folder: str | PathLike[str], cost: CostFunction | None = None) -> None:
         self.folder = Path(folder)
         self._cost = cost
         path = self.folder / SETUP
@@ -90,7 +96,7 @@ class Run:
             data = dict(json.loads(path.read_bytes()))
             if (version := data.pop("format")) > FORMAT:
                 raise InputError(f"{path}: its format, {version}, is from a later Poise. Upgrade.")
-            self.setup = Setup(**data)
+            self.setup = validate(Setup, data, str(path))
 
     def __repr__(self) -> str:
         return f"Run({str(self.folder)!r})"
@@ -135,8 +141,9 @@ class Run:
         return self.logged + self.played
 
     def episodes_for(self, task: Task) -> list[Episode]:
-        """Return the episodes under another task, whose signals are found by name."""
-        return recast(self.episodes, self.task, task, str(self.folder))
+        """Return the episodes, cut at gaps, under a task whose signals are found by name."""
+        pieces = [p for whole in self.episodes for p in split_at_gaps(whole, self.task.interval)]
+        return recast(pieces, self.task, task, str(self.folder))
 
     @cached_property
     def progress(self) -> "pd.DataFrame":
@@ -144,7 +151,7 @@ class Run:
         import pandas as pd
 
         path = self.folder / PROGRESS
-        with reading(path, f"Delete it and {CHECKPOINT}: resuming then rebuilds both."):
+        with reading(path, "Delete it: resuming then rebuilds it from the episodes."):
             whole = path.read_bytes().rpartition(b"\n")[0] if path.exists() else b""
             if not whole:
                 return pd.DataFrame(columns=PROGRESS_COLUMNS)
@@ -180,7 +187,7 @@ class Run:
         if not path.exists():
             return None
         with (
-            reading(path, "Delete it: resuming then learns again from the episodes."),
+            reading(path, RELEARN),
             path.open("rb") as file,
         ):
             return dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
@@ -190,7 +197,7 @@ def _lost_cost(*signals: object) -> float:
     raise InputError("a run does not store its cost function: pass it again as `cost`")
 
 
-def load(path: str | Path) -> Controller:
+def load(path: str | PathLike[str]) -> Controller:
     """Return the controller that a run handed back, from its directory or its controller.json."""
     path = Path(path)
     if not path.is_file():

@@ -7,6 +7,7 @@ import os
 import platform
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from importlib.metadata import version
 from itertools import count
@@ -41,16 +42,16 @@ def task_name(task: Task) -> str:
 
 
 def default_folder(task: Task, *, latest: bool = False) -> Path:
-    """Return the first of runs/NAME, runs/NAME-2, ... that is free, or the latest that is not."""
+    """Return the first of runs/NAME, runs/NAME-2, ... that is unused, or the latest used one."""
     name = task_name(task)
     taken = folder = Path("runs", name)
     numbers = count(2)
-    while not _is_free(folder):
+    while folder.exists():
         taken, folder = folder, Path("runs", f"{name}-{next(numbers)}")
     return taken if latest else folder
 
 
-def _is_free(folder: Path) -> bool:
+def is_free(folder: Path) -> bool:
     """Whether nothing would be lost there: it is empty, or a run that never got anywhere."""
     if not folder.is_dir():
         return not folder.exists()
@@ -68,6 +69,7 @@ class RunWriter:
         self._lock = FileLock(self.folder / LOCK, timeout=0)
         self._journal: Journal | None = None
         self._played = 0
+        self._new = not self.folder.exists()
 
     def __enter__(self) -> Self:
         return self
@@ -75,8 +77,18 @@ class RunWriter:
     def __exit__(self, *error: object) -> None:
         try:
             self._close_journal()
+            if self._lock.is_locked and is_free(self.folder):
+                self._clear()
         finally:
-            self._lock.release()
+            self._lock.release(force=True)
+
+    def _clear(self) -> None:
+        """Leave no trace of a run that never got anywhere."""
+        with suppress(OSError):
+            for path in self.folder.iterdir():
+                (path.rmdir if path.is_dir() else path.unlink)()
+            if self._new:
+                self.folder.rmdir()
 
     def _hold(self) -> None:
         try:
@@ -94,8 +106,10 @@ class RunWriter:
             ) from None
 
     def check_free(self) -> None:
-        """Refuse a directory in which something would be overwritten."""
-        if not _is_free(self.folder):
+        """Take the directory, unless something in it would be overwritten."""
+        if is_free(self.folder) or (self.folder / LOCK).exists():
+            self._hold()
+        if not is_free(self.folder):
             is_run = (self.folder / names.SETUP).exists()
             raise InputError(
                 f"{self.folder}: it {'already holds a run' if is_run else 'exists'}, and is "
@@ -107,8 +121,6 @@ class RunWriter:
         """Begin a new run, with the episodes from logs that it starts from."""
         text, plant_file = self._task_file(task)
         self.check_free()
-        self._hold()
-        self.check_free()  # another writer may have come and gone
         versions = {name: version(name) for name in ("poise", "numpy", "numba")}
         facts = {
             "name": task_name(task),
@@ -133,8 +145,7 @@ class RunWriter:
             self.keep(run.played[-1])
         text, plant_file = self._task_file(task)
         self._write_setup(setup.model_copy(update={"plant_file": plant_file}))
-        if task.plant != run.task.plant or plant_file != run.setup.plant_file:
-            self.write(names.TASK, text)
+        self.write(names.TASK, text)
         return run
 
     def _task_file(self, task: Task) -> tuple[str, str | None]:

@@ -1,0 +1,192 @@
+"""`poise.learn`: from a task and its plant to a controller, kept in a run directory."""
+
+import os
+import shlex
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from poise.compiling import announce_compiling, watch_compiling
+from poise.control.attendant import at_terminal
+from poise.control.episode import Episode
+from poise.control.permit import permit
+from poise.errors import InputError, PoiseError
+from poise.jobs.progress import (
+    Learned,
+    Narrator,
+    Tell,
+    counted,
+    next_steps,
+    python_steps,
+    to_stderr,
+)
+from poise.jobs.resuming import earlier_run, same_objects, same_setup, same_task
+from poise.learners import DEFAULT, Learner, learner_class
+from poise.learners.rehearsal import rehearse
+from poise.learners.training import Training
+from poise.plants import open_plant, open_task
+from poise.plants.opening import TaskSource
+from poise.report import leave_report
+from poise.store import Run, RunWriter, Setup, default_folder
+from poise.store.keeper import Keeper
+from poise.task import validate
+from poise.task.schema import CostFunction
+
+if TYPE_CHECKING:
+    from poise.store.logs import Sources
+
+
+def learn(
+    task: TaskSource,
+    *,
+    out: str | Path | None = None,
+    learner: str | None = None,
+    episodes: int | None = None,
+    seed: int | None = None,
+    test_every: int | None = None,
+    resume: bool = False,
+    logs: "Sources | None" = None,
+    overrides: Mapping[str, Any] | None = None,
+    cost: CostFunction | None = None,
+    plant: object | None = None,
+    yes: bool = False,
+    tell: Tell | None = to_stderr,
+) -> Learned:
+    """Learn a controller on the task's plant, and keep all that happens in the directory `out`.
+
+    `task` is a file, a built-in name, `gym:ID` or a dict, and `overrides` replaces keys of it.
+    `cost(readings, commands, targets)` replaces its immediate cost, and `plant`, an object with
+    `reset` and `step`, its plant. By default the learner is `nfq-dyna`, the seed is 0, and the
+    learner decides how many `episodes` to play. With `resume` the defaults are the run's own, and
+    `task` may be its directory. `yes` confirms that a live plant may be driven. `tell` gets the
+    progress line by line; None is silent.
+    """
+    asked = {"learner": learner, "episodes": episodes, "seed": seed, "test_every": test_every}
+    given: dict[str, Any] = {key: value for key, value in asked.items() if value is not None}
+    if logs is not None:
+        listed = logs if isinstance(logs, list | tuple) else [logs]
+        given["logs"] = tuple(_name(source) for source in listed)
+    folder, run = earlier_run(task, out, overrides, cost) if resume else (out, None)
+    if run:
+        same_objects(run, cost, plant)
+        opened, setup = same_task(run, task, overrides, cost), same_setup(run, given)
+    else:
+        opened = open_task(task, overrides, cost)
+        usual = {"command": "learn", "learner": DEFAULT, "seed": 0, "overrides": overrides or {}}
+        setup = validate(Setup, usual | given | {"own_plant": plant is not None}, "")
+    kind = learner_class(setup.learner)
+    method = kind(opened, setup.seed, setup.episodes, tested=bool(setup.test_every))
+
+    with (
+        RunWriter(folder or default_folder(opened)) as writer,
+        watch_compiling(announce_compiling if tell else None),
+    ):
+        narrator = Narrator(method, writer.folder, tell)
+        if run:
+            run = writer.resume(opened, setup)
+        else:
+            writer.check_free()
+        logged = [] if run or logs is None else _read_logs(method, logs, narrator)
+        with closing(open_plant(opened, plant)) as driven:
+            if driven.live and setup.test_every:
+                raise InputError(
+                    "--test-every tests from 100 starts each time, and needs a simulator. "
+                    "This plant is live: leave the option out."
+                )
+            if driven.live and (yes or at_terminal()):
+                narrator.say("Preparing, so that the plant need not wait for the compiler.")
+                rehearse(method)
+            training = Training(method, driven, setup.test_every, episodes=list(logged))
+            keeper = Keeper(training, writer)
+            left = max(0, method.budget - (len(run.played) if run else 0))
+            with (
+                _keeping(keeper, writer.folder, narrator),
+                permit(driven, steps=left * opened.episode_steps, yes=yes),
+            ):
+                if not run:
+                    writer.begin(opened, setup, logged)
+                _train(keeper, run, narrator)
+        learned = _hand_back(keeper, writer, commands=plant is None and cost is None)
+    leave_report(writer.folder)
+    return learned
+
+
+def _name(source: object) -> str:
+    return str(source) if isinstance(source, str | os.PathLike) else type(source).__name__
+
+
+def _read_logs(learner: Learner, sources: "Sources", narrator: Narrator) -> list[Episode]:
+    from poise.store.logs import read_logs
+
+    if not learner.fits_logs:
+        raise InputError(
+            f"The learner '{learner.name}' learns only from its own steps. "
+            f"Leave out --logs, or use '{DEFAULT}'."
+        )
+    logs = read_logs(learner.task, sources)
+    narrator.say(logs.summary)
+    return list(logs.episodes)
+
+
+def _train(keeper: Keeper, run: Run | None, narrator: Narrator) -> None:
+    narrator.begin(len(run.played) if run else 0)
+    if run:
+        for row in keeper.resume(run):
+            narrator.note(row)
+    else:
+        keeper.begin()
+    while not keeper.training.over:
+        narrator.note(keeper.step(), live=keeper.training.plant.live)
+
+
+@contextmanager
+def _keeping(keeper: Keeper, folder: Path, narrator: Narrator) -> Iterator[None]:
+    """If learning is cut short, still hand back a controller, and say how to go on."""
+    try:
+        yield
+    except (PoiseError, KeyboardInterrupt) as error:
+        choice = None
+        with suppress(PoiseError):  # the first error is the one to report
+            choice = keeper.salvage()
+        if keeper.kept or choice:
+            best = f", with the best controller so far (episode {choice.episode})" if choice else ""
+            note = (
+                f"{folder} keeps {counted(keeper.kept, 'episode')}{best}. "
+                f"Go on with: poise learn {shlex.quote(str(folder))} --resume"
+            )
+            if isinstance(error, PoiseError):
+                error.add_note(note)
+            else:
+                narrator.say(f"Stopped. {note}")
+        raise
+
+
+def _hand_back(keeper: Keeper, writer: RunWriter, *, commands: bool) -> Learned:
+    training, learner = keeper.training, keeper.training.learner
+    if not training.episodes:
+        raise PoiseError(
+            f"{writer.folder}: every step came too late, so there is nothing to learn from. "
+            "Lengthen the task's `interval`."
+        )
+    choice = training.choose()
+    learned = Learned(
+        folder=writer.folder,
+        learner=learner.name,
+        seed=learner.seed,
+        episodes=training.played,
+        plant_steps=keeper.plant_steps,
+        plant_seconds=round(keeper.plant_steps * learner.task.interval, 9),
+        test_steps=training.test_steps,
+        limit_hits=keeper.limit_hits,
+        chosen_episode=choice.episode,
+        learn_seconds=round(training.learn_seconds, 3),
+        trusted=choice.good,
+        verdict=choice.reason,
+        next_steps=next_steps(training, choice, writer.folder)
+        if commands
+        else python_steps(writer.folder),
+        controller=choice.controller,
+    )
+    writer.finish(choice.controller, learned.summary())
+    return learned

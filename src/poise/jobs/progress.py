@@ -1,0 +1,149 @@
+"""What the user is told while learning goes on, and when it has ended."""
+
+import shlex
+import sys
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from poise.control.controller import Controller
+from poise.learners import Choice, Learner
+from poise.learners.training import TEST_STARTS, Training
+
+Tell = Callable[[str], object]
+
+FEW_EPISODES = 60  # up to this many each get a line
+LINE_SECONDS = 2.0  # between the lines of a longer run
+ENDINGS = {"failure": "hit a limit", "goal": "reached the goal", "stopped": "was cut short"}
+
+
+def to_stderr(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.3g} s"
+    return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+class Narrator:
+    """Turns rows of progress into lines."""
+
+    def __init__(self, learner: Learner, folder: Path, tell: Tell | None) -> None:
+        self._learner, self._folder = learner, folder
+        self.say: Tell = tell or (lambda text: None)
+        self._due = 0.0
+        self._remarks = ""
+
+    def begin(self, played: int) -> None:
+        learner, task = self._learner, self._learner.task
+        most = duration(max(0, learner.budget - played) * task.episode_steps * task.interval)
+        plan = f"Going on after {played} of" if played else "Learning for"
+        self.say(
+            f"{plan} {'up to ' * learner.may_stop}{counted(learner.budget, 'episode')} with "
+            f"{learner.name}: at most {most} of plant time. The run is kept in {self._folder}."
+        )
+
+    def note(self, row: Mapping[str, Any], *, live: bool = False) -> None:
+        budget = self._learner.budget
+        news = row["remarks"] not in ("", self._remarks)
+        self._remarks = row["remarks"]
+        due = time.monotonic() >= self._due or row["episode"] == budget
+        if due or news or live or budget <= FEW_EPISODES:
+            self._due = time.monotonic() + LINE_SECONDS
+            self.say(self._line(row) + f"\n  {self._remarks}" * news)
+
+    def _line(self, row: Mapping[str, Any]) -> str:
+        budget = self._learner.budget
+        result = self._result(row["seconds_outside"], row["cost"])
+        if row["ending"] in ENDINGS:
+            result = f"{ENDINGS[row['ending']]} at step {row['steps']}"
+        parts = [
+            f"episode {row['episode']:>{len(str(budget))}}/{budget}",
+            f"{result:<28}",
+            f"plant time {duration(row['plant_seconds']):>8}",
+            f"limit hits {row['limit_hits']}",
+        ]
+        if row["test_successes"] is not None:
+            parts.append(f"test: {row['test_successes']} of {TEST_STARTS} succeed")
+        elif row["test_cost"] is not None:
+            parts.append(f"test: {self._result(None, row['test_cost'])}")
+        return "   ".join(parts)
+
+    def _result(self, seconds_outside: float | None, cost: float) -> str:
+        if seconds_outside is not None:
+            return f"{duration(seconds_outside)} outside the goal"
+        return f"return {-cost:.4g}" if self._learner.task.rewarded else f"cost {cost:.4g}"
+
+
+def next_steps(training: Training, choice: Choice, folder: Path) -> dict[str, str]:
+    """Return the commands that make sense now."""
+    run, live = shlex.quote(str(folder)), training.plant.live
+    test = {f"poise evaluate {run}": "test it from fresh starts"}
+    if choice.good is False:
+        more = f"poise learn {run} --resume --episodes {2 * training.played}"
+        return {more: "learn for longer"} | ({} if live else test)
+    if live:
+        return test | {f"poise run {run}": "let it control the plant"}
+    return test | {f"poise export {run} --to c --out export": "get it as C"}
+
+
+def python_steps(folder: Path) -> dict[str, str]:
+    """Return the calls for a run whose plant or cost is an object, which no command can name."""
+    return {
+        f"poise.evaluate({str(folder)!r}, ...)": "test it, with the same `plant` and `cost`",
+        f"controller = poise.load({str(folder)!r})": "use it",
+    }
+
+
+@dataclass(frozen=True)
+class Learned:
+    """What `poise.learn` returns. It prints as the closing words, and is a path to its run."""
+
+    folder: Path
+    learner: str
+    seed: int
+    episodes: int
+    plant_steps: int
+    plant_seconds: float
+    test_steps: int
+    limit_hits: int
+    chosen_episode: int
+    learn_seconds: float  # without tests, plant time or compiling
+    trusted: bool | None  # None if the learner cannot tell
+    verdict: str
+    next_steps: Mapping[str, str]  # what to type, and why
+    controller: Controller = field(repr=False)
+
+    def summary(self) -> dict[str, Any]:
+        """Return what `poise learn --json` prints."""
+        facts = {key: value for key, value in vars(self).items() if key != "controller"}
+        return facts | {"folder": str(self.folder)}
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __str__(self) -> str:
+        steps, report = self.next_steps, self.folder / "report.html"
+        tests = f" Tests took {counted(self.test_steps, 'step')} more." * bool(self.test_steps)
+        origin = f"episode {self.chosen_episode}" if self.chosen_episode else "the logs"
+        lines = [
+            f"Played {counted(self.episodes, 'episode')}: {duration(self.plant_seconds)} of plant "
+            f"time ({counted(self.plant_steps, 'step')}) with "
+            f"{counted(self.limit_hits, 'limit hit')}, and {duration(self.learn_seconds)} of "
+            f"learning.{tests}",
+            f"Handed back the controller learned from {origin}. {self.verdict}",
+        ]
+        if self.trusted is False:
+            lines.append("It is NOT a good controller yet: do not put it on a machine.")
+        lines += [f"Report: {report}"] * report.exists()
+        width = max(map(len, steps))
+        lines += ["Next:", *(f"  {step:<{width}}   # {why}" for step, why in steps.items())]
+        return "\n".join(lines)

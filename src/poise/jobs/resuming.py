@@ -1,0 +1,98 @@
+"""Finds the run to resume, and sees that it goes on as it began."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from poise.errors import InputError
+from poise.plants import is_live, open_task
+from poise.plants.opening import TaskSource
+from poise.store import Run, Setup, default_folder
+from poise.store.run import SETUP, TASK
+from poise.store.writer import is_free
+from poise.task import Task, validate
+from poise.task.schema import CostFunction
+
+AFRESH = "or begin a new run from its episodes with --logs"
+
+
+def _is_run(task: TaskSource) -> bool:
+    return isinstance(task, str | Path) and (Path(task) / SETUP).exists()
+
+
+def earlier_run(
+    task: TaskSource,
+    out: str | Path | None,
+    overrides: Mapping[str, Any] | None,
+    cost: CostFunction | None,
+) -> tuple[Path, Run | None]:
+    """Return the run's directory, and the run unless it was cut off before it had begun."""
+    if out is None and _is_run(task):
+        out = str(task)
+    folder = Path(out or default_folder(open_task(task, overrides, cost), latest=True))
+    if folder.is_dir() and is_free(folder) and not (folder / TASK).exists():
+        return folder, None
+    run = Run(folder, cost)
+    if run.setup.command != "learn":
+        raise InputError(
+            f"{folder}: it was fitted to logs, and is never overwritten. "
+            f"To go on with the plant, begin a new run with --logs {folder}."
+        )
+    return folder, run
+
+
+def same_objects(run: Run, cost: object, plant: object) -> None:
+    """Insist on the Python objects that a run was begun with, since it cannot store them."""
+    owned = {"cost": (run.setup.own_cost, cost), "plant": (run.setup.own_plant, plant)}
+    for name, (before, now) in owned.items():
+        if before != (now is not None):
+            raise InputError(
+                f"{run.folder}: it was begun {'with' if before else 'without'} the argument "
+                f"`{name}` of `poise.learn`. Resume it in the same way."
+            )
+
+
+def same_task(
+    run: Run, source: TaskSource, overrides: Mapping[str, Any] | None, cost: CostFunction | None
+) -> Task:
+    """Return the task to go on with. Only the way to the plant may have changed."""
+    if _is_run(source):
+        task = open_task(run.task, overrides, cost)
+    else:
+        task = open_task(source, {**run.setup.overrides, **(overrides or {})}, cost)
+    before, now = (dict(_keys(each.model_dump(mode="json"))) for each in (run.task, task))
+    changed = {key for key in before | now if before.get(key) != now.get(key)}
+    free = ["tests.", "log."]
+    classes = [str(keys.get("plant.class")).rpartition(":")[2] for keys in (before, now)]
+    if classes[0] == classes[1] and "plant.kind" not in changed:
+        moved = any(key.startswith("plant.") for key in changed)
+        free.append("plant." if moved and is_live(task) else "plant.class")  # a port, or a folder
+    changed = {key for key in changed if not key.startswith(tuple(free))}
+    if [*task.sensors, *task.actuators] != [*run.task.sensors, *run.task.actuators]:
+        changed.add("the list of signals")
+    if changed:
+        raise InputError(
+            f"{run.folder}: it was begun under another task, which differs in "
+            f"{', '.join(sorted(changed)[:5])}. Give {run.folder} itself as the task, {AFRESH}."
+        )
+    return task
+
+
+def _keys(table: Mapping[str, Any], above: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        if isinstance(value, Mapping):
+            yield from _keys(value, f"{above}{key}.")
+        else:
+            yield above + key, value
+
+
+def same_setup(run: Run, given: Mapping[str, Any]) -> Setup:
+    """Return the options to go on with. Only the number of episodes may have changed."""
+    stored = run.setup.model_dump()
+    for key, value in given.items():
+        if key != "episodes" and value != stored[key]:
+            option = f"--{key.replace('_', '-')}"
+            before = " ".join(stored[key]) if key == "logs" else stored[key]
+            begun = f"without {option}" if before in (None, "") else f"with {option} {before}"
+            raise InputError(f"{run.folder}: it was begun {begun}. Leave that out, {AFRESH}.")
+    return validate(Setup, stored | dict(given), "")

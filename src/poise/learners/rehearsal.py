@@ -1,0 +1,60 @@
+"""A dry run on made-up readings, so that a live plant never waits for the compiler."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+import numpy as np
+
+from poise.arrays import Array
+from poise.errors import PoiseError
+from poise.learners.protocol import Learner
+from poise.learners.training import Training
+from poise.task import Task
+
+EPISODES = 3
+STEPS = 60
+WANDER = 1e-3  # of the room that a reading has
+
+
+class _StandIn:
+    """A plant whose readings follow the commands a little, well inside the limits."""
+
+    batched = False
+    live = False
+
+    def __init__(self, task: Task) -> None:
+        self._task, self._rng = task, np.random.default_rng(0)
+        limits = np.array([s.limits or (-np.inf, np.inf) for s in task.sensors.values()]).T
+        usual = np.array([sensor.usual_target for sensor in task.sensors.values()])
+        self._room = np.minimum(limits[1] - limits[0], 1 + abs(usual))[:, None]
+        margin = self._room[:, 0] / 4
+        self._centre = usual.clip(limits[0] + margin, limits[1] - margin)[:, None]
+        self._largest = np.array([[np.abs(a.bounds).max()] for a in task.actuators.values()])
+        self._state = 0.0
+
+    def reset(self, seed: int, count: int, start: Mapping[str, Array]) -> Array:
+        return self.read()
+
+    def send(self, commands: Array) -> None:
+        self._state = 0.8 * self._state + float(np.mean(commands / self._largest))
+
+    def read(self) -> Array:
+        wander = WANDER * self._rng.normal(self._state, 0.05, self._centre.shape)
+        reported = [[self._state], [0], [0]] if self._task.rewarded else np.empty((0, 1))
+        return np.vstack([self._centre + self._room * wander, reported])
+
+    def stop(self) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
+
+def rehearse(learner: Learner) -> None:
+    """Take another learner of this kind through a few short episodes, and throw it away."""
+    task = learner.task.model_copy(update={"episode_steps": STEPS, "cost_function": None})
+    training = Training(type(learner)(task, 0, EPISODES), _StandIn(task))
+    with suppress(PoiseError):  # it may rightly find that such data teach nothing
+        while not training.over:
+            training.step()
+        training.choose()
