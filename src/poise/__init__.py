@@ -13,12 +13,14 @@ if TYPE_CHECKING:
     from poise.export import export_controller as export_controller
     from poise.jobs.check import check as check
     from poise.jobs.environment import make_env as make_env
+    from poise.jobs.evaluate import evaluate as evaluate
     from poise.jobs.fit import fit as fit
     from poise.jobs.init import init as init
     from poise.jobs.learn import learn as learn
     from poise.jobs.probe import probe as probe
     from poise.jobs.run import run as run
     from poise.jobs.serve import serve as serve
+    from poise.jobs.study import study as study
     from poise.plants import check_plant as check_plant
     from poise.store import Run as Run
     from poise.store import load as load
@@ -40,11 +42,13 @@ _HOMES = {  # imported on first use, so that the command starts at once
     "init": "jobs.init",
     "learn": "jobs.learn",
     "load": "store",
+    "evaluate": "jobs.evaluate",
     "make_env": "jobs.environment",
     "check_plant": "plants",
     "probe": "jobs.probe",
     "run": "jobs.run",
     "serve": "jobs.serve",
+    "study": "jobs.study",
 }
 _PACKAGES = ("errors", "learners", "nets", "plants", "store", "task")
 __all__ = sorted(_HOMES)

@@ -19,13 +19,13 @@ COMMANDS: list[str] = [  # in the order of the help
     "check",
     "learn",
     "fit",
-    # "evaluate",
+    "evaluate",
     # "report",
     "probe",
     "run",
     "serve",
     "export",
-    # "study",
+    "study",
 ]
 LISTS = ("--logs",)  # options that take every word up to the next option
 

@@ -1,0 +1,1 @@
+"""Studies: scenarios by learners by seeds, run side by side and summed up."""

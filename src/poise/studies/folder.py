@@ -1,0 +1,74 @@
+"""A study's folder: one small file for each finished cell, and the tables made from them."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from poise.errors import InputError
+from poise.store.files import reading, replacing, writing
+from poise.studies.running import Outcome
+
+FORMAT = 1
+SUMMARY = "study.json"
+
+
+class StudyFolder:
+    def __init__(self, path: Path, name: str) -> None:
+        """Refuse a folder whose files are not this study's to replace."""
+        self.path, self._name, self._cells = path, name, path / "cells"
+        if (path / SUMMARY).is_file():
+            with reading(path / SUMMARY, "Delete it, and the study is summed up again."):
+                summary = json.loads((path / SUMMARY).read_bytes())
+                version, owner = int(summary["format"]), summary["name"]
+            if version > FORMAT:
+                raise InputError(f"{path}: its format, {version}, is from a later Poise. Upgrade.")
+            if owner != name:
+                raise InputError(f"{path}: it holds the study '{owner}'. Choose another folder.")
+        elif path.exists() and not (self._cells / "study").is_file():
+            if not path.is_dir() or any(path.iterdir()):
+                raise InputError(f"{path}: it is in use, and not by a study. Choose a new folder.")
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        lock = FileLock(self._cells / "lock", timeout=0)
+        with writing(self.path):
+            self._cells.mkdir(parents=True, exist_ok=True)
+            (self._cells / "study").touch()
+            try:
+                lock.acquire()
+            except Timeout:
+                raise InputError(
+                    f"{self.path}: a study is running there. Wait for it, or choose another folder."
+                ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def load(self, key: str) -> Outcome | None:
+        """Return a finished cell. One that is missing or damaged simply runs again."""
+        try:
+            outcome = Outcome(**json.loads((self._cells / f"{key}.json").read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return None
+        return outcome if outcome.key == key and outcome.row and outcome.episodes else None
+
+    def keep(self, outcome: Outcome) -> None:
+        self.write(f"cells/{outcome.key}.json", json.dumps(asdict(outcome)))
+
+    def write(self, name: str, content: str | bytes) -> None:
+        with replacing(self.path / name, binary=isinstance(content, bytes)) as file:
+            file.write(content)
+
+    def finish(self, summary: Mapping[str, Any], pictures: Mapping[str, bytes]) -> None:
+        for stale in self.path.glob("figure-*.png"):
+            if stale.stem.removeprefix("figure-").isdigit() and stale.name not in pictures:
+                stale.unlink()
+        for name, picture in pictures.items():
+            self.write(name, picture)
+        self.write(SUMMARY, json.dumps({"format": FORMAT, **summary}, indent=1))
