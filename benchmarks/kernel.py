@@ -102,7 +102,7 @@ def training(peers):
         for name, (seconds, loss) in results.items():
             print(
                 f"  {name:38} {seconds / n * 1e9:7.1f} ns a pattern and epoch "
-                f"{seconds / own:5.1f}x   loss after 5 epochs {loss:.5f}"
+                f"{seconds / own:5.2f}x   loss after 5 epochs {loss:.5f}"
             )
     if peer:
         peer.communicate()

@@ -10,7 +10,9 @@ import pytest
 RERUN = """
 import sys, pytest
 from unittest import mock
+from numba.core.registry import cpu_target
 
+cpu_target.target_context  # Numba must settle on the real features before they are disguised
 with mock.patch("numba.core.codegen.get_host_cpu_features", return_value=sys.argv[1]):
     from poise.nets.target import LANES
 assert LANES == int(sys.argv[2]), LANES

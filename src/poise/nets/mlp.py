@@ -118,7 +118,7 @@ class MLP:
         code, importance, terms = checks.objective(loss, self.output, x, y, weights)
         terms *= x.shape[1]
         problem = self.layout, self._weights, self.output == "sigmoid", code, x, y, importance
-        enough = None if error_limit is None else error_limit * terms
+        enough = -np.inf if error_limit is None else float(error_limit) * terms
         total = rprop(*problem, epochs=epochs, first_step=first_step, enough=enough)
         if not np.isfinite(total):
             raise InputError(

@@ -22,7 +22,6 @@ Floats = NDArray[np.float32]
 Integers = NDArray[np.integer[Any]]
 
 _ZERO, _ONES = np.float32(0.0), np.ones(BLOCK, np.float32)
-_STRIP = 4 * WIDTH  # patterns that go forward together, to stay in the first-level cache
 NOTHING = np.empty(0, np.float32)
 NO_SLOPES = np.empty((0, 0), np.float32)
 
@@ -84,23 +83,16 @@ def _padded(n: int) -> int:
 
 
 @routine
-def _rise(
-    sizes: Integers, weights: Pointer, rows: Pointer, columns: int
-) -> tuple[Pointer, Pointer]:
+def _rise(sizes: Integers, w: Pointer, x: Pointer, columns: int) -> tuple[Pointer, Pointer]:
     """Run every layer but for the output's activation. Return the weights' end, and the sums."""
-    w, x = weights, rows
-    for start in range(0, columns, _STRIP):
-        w, x, strip = weights, rows, min(_STRIP, columns - start)
-        for layer in range(1, len(sizes)):
-            inputs, units = sizes[layer - 1], sizes[layer]
-            weigh(w, inputs, units, x + start, strip)
-            w, x = w + (inputs + 1) * units, x + (inputs + 1) * ROW
-            if layer < len(sizes) - 1:
-                for column in range(start, start + strip, WIDTH):
-                    at = x + column
-                    for _ in range(units):
-                        store(at, tanh(load(at)))
-                        at = at + ROW
+    for layer in range(1, len(sizes)):
+        inputs, units = sizes[layer - 1], sizes[layer]
+        weigh(w, inputs, units, x, columns)
+        w, x = w + (inputs + 1) * units, x + (inputs + 1) * ROW
+        if layer < len(sizes) - 1:
+            for unit in range(units):
+                for at in range(unit * ROW, unit * ROW + columns, WIDTH):
+                    store(x + at, tanh(load(x + at)))
     return w, x
 
 

@@ -19,10 +19,40 @@ _LEAST_STEP, _MOST_STEP = np.float32(1e-6), np.float32(50.0)
 _MOST_CHUNKS = 128
 _LEAST_BLOCKS = 2  # in a chunk
 _THREAD_WORK = 1_000_000  # patterns times weights that repay waking a thread in each epoch
+_BURST_WORK = 20_000_000  # patterns times weights between two returns to Python
 
 
 @kernel
-def _claim_chunks(
+def _update(
+    weights: Floats,
+    gradients: Floats,
+    losses: NDArray[np.float64],
+    steps: Floats,
+    signs: Floats,
+    enough: float,
+) -> bool:
+    """Move each weight by its own step, which grows while its gradient keeps its sign.
+
+    Return False instead if the loss is low enough.
+    """
+    if losses.sum() <= enough:
+        return False
+    total = gradients[0]
+    for chunk in range(1, len(gradients)):
+        for index in range(len(total)):
+            total[index] += gradients[chunk, index]
+    for index in range(len(total)):
+        sign = np.float32(total[index] > 0) - np.float32(total[index] < 0)
+        turn, step = sign * signs[index], steps[index]
+        grown, shrunk = min(step * _GROW, _MOST_STEP), max(step * _SHRINK, _LEAST_STEP)
+        steps[index] = grown if turn > 0 else shrunk if turn < 0 else step
+        signs[index] = np.float32(0.0) if turn < 0 else sign
+        weights[index] -= signs[index] * steps[index]
+    return True
+
+
+@kernel
+def _epochs(
     sizes: Integers,
     weights: Floats,
     squashed: bool,
@@ -36,35 +66,28 @@ def _claim_chunks(
     counter: Integers,
     gradients: Floats,
     losses: NDArray[np.float64],
+    steps: Floats,
+    signs: Floats,
+    enough: float,
+    updates: int,
     work: Floats,
 ) -> None:
+    """Find the gradient of each unclaimed chunk. A lone thread may go on for `updates` epochs."""
     while True:
         index = claim(counter)
-        if index >= len(losses):
+        if index < len(losses):
+            first, last = index * chunk, min((index + 1) * chunk, x.shape[1])
+            part = gradients[index]
+            for weight in range(len(part)):
+                part[weight] = 0.0
+            losses[index] = backward(
+                sizes, weights, squashed, loss, x, y, importance,
+                first, last, work, slots, part, slopes,
+            )  # fmt: skip
+        elif updates and _update(weights, gradients, losses, steps, signs, enough):
+            updates, counter[0] = updates - 1, 0
+        else:
             return
-        first, last = index * chunk, min((index + 1) * chunk, x.shape[1])
-        part = gradients[index]
-        for weight in range(len(part)):
-            part[weight] = 0.0
-        losses[index] = backward(
-            sizes, weights, squashed, loss, x, y, importance, first, last, work, slots, part, slopes
-        )
-
-
-@kernel
-def _update(weights: Floats, gradients: Floats, steps: Floats, signs: Floats) -> None:
-    """Move each weight by its own step, which grows while its gradient keeps its sign."""
-    total = gradients[0]
-    for chunk in range(1, len(gradients)):
-        for index in range(len(total)):
-            total[index] += gradients[chunk, index]
-    for index in range(len(total)):
-        sign = np.float32(total[index] > 0) - np.float32(total[index] < 0)
-        turn, step = sign * signs[index], steps[index]
-        grown, shrunk = min(step * _GROW, _MOST_STEP), max(step * _SHRINK, _LEAST_STEP)
-        steps[index] = grown if turn > 0 else shrunk if turn < 0 else step
-        signs[index] = np.float32(0.0) if turn < 0 else sign
-        weights[index] -= signs[index] * steps[index]
 
 
 def rprop(
@@ -78,7 +101,7 @@ def rprop(
     *,
     epochs: int,
     first_step: float,
-    enough: float | None,
+    enough: float,
 ) -> float:
     """Train `weights` in place until the summed loss is `enough`, and return that sum."""
     n = x.shape[1]
@@ -88,17 +111,19 @@ def rprop(
     steps, signs = np.full_like(weights, first_step), np.zeros_like(weights)
     counter = np.zeros(1, np.int64)
     threads = min(thread_count(n * len(weights), _THREAD_WORK), len(losses))
-    shared = shape.sizes, weights, squashed, loss, x, y, importance, shape.slots, NO_SLOPES
+    problem = shape.sizes, weights, squashed, loss, x, y, importance, shape.slots, NO_SLOPES
+    state = chunk, counter, gradients, losses, steps, signs, enough
+    # Short epochs run in bursts, which spares them Python's overhead and still lets Ctrl-C in.
+    burst = _BURST_WORK // (n * len(weights)) if threads == 1 else 0
 
     def job(member: int) -> None:
-        _claim_chunks(*shared, chunk, counter, gradients, losses, shape.workspace())
+        _epochs(*problem, *state, updates, shape.workspace())
 
     with team(job, threads) as sweep:
-        sweep()
-        for _ in range(epochs):
-            if enough is not None and losses.sum() <= enough:
-                break
-            _update(weights, gradients, steps, signs)
-            counter[0] = 0
+        while True:
+            updates, counter[0] = min(burst, epochs), 0
             sweep()
-    return float(losses.sum())
+            epochs -= updates
+            if not epochs or not _update(weights, gradients, losses, steps, signs, enough):
+                return float(losses.sum())
+            epochs -= 1
