@@ -123,7 +123,7 @@ class Console:
             number = sys.stdin.fileno()
             if os.name == "posix" and os.isatty(number) and os.tcgetpgrp(number) != os.getpgrp():
                 return  # a background job that reads its terminal is frozen
-            with open(number, "rb", buffering=0, closefd=False) as keys:  # noqa: PTH123
+            with open(number, "rb", buffering=0, closefd=False) as keys:
                 for line in keys:
                     self._drawn = False
                     _obey(deployment, line.decode(errors="replace").strip())

@@ -89,7 +89,7 @@ class Attendant:
     def arrive(self) -> None:
         """Connect, and take the plant."""
         plant = self._plant
-        plant.link.open()
+        plant.connect(watching=False)
         if plant.link.polled:
             plant.read()  # only the next reading shows whether the counter moves
         elif self._baseline:

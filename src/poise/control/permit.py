@@ -1,5 +1,6 @@
 """The one way to drive a live plant: confirmed by the user, and safe on every way out."""
 
+import math
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -100,7 +101,7 @@ def describe(plant: LivePlant, steps: int | None) -> str:
     if steps is None:
         lines.append(f"  plant time: until it is stopped, a step every {task.interval:g} s")
     else:
-        span = timedelta(seconds=round(steps * task.interval))
+        span = timedelta(seconds=math.ceil(steps * task.interval))
         lines.append(
             f"  plant time: up to {span} ({steps:,} steps of {task.interval:g} s), and the time "
             "between episodes"

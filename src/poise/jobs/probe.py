@@ -56,7 +56,7 @@ def probe(
                 f"{task.source}: this plant is simulated, so there is nothing to probe. "
                 "`poise serve` puts it behind a real link."
             )
-        live.watch()
+        live.connect(watching=True)
         lowest = highest = live.read()
         clock, reading, gaps, last, breach = RealClock(task.interval), Spread(), 0, 0.0, ""
         for _ in range(steps):

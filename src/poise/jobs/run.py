@@ -135,7 +135,7 @@ def _new_log(folder: Path) -> Path:
 
 
 def _watch(plant: LivePlant) -> None:
-    plant.watch()
+    plant.connect(watching=True)
     plant.read()
     if not plant.told:
         raise InputError(

@@ -76,11 +76,13 @@ class SerialLink(Link):
         self._port.open()
         for _ in polls(self._settings.startup):
             if self._receive() and self._fields():
+                self.read()  # so that this line cannot pass for a fresh one later
                 return
         raise self._foreign(f"no reading came in {self._settings.startup:g} s")
 
     def sample(self, actual: bool) -> tuple[Mapping[str, Any], object]:
-        self._receive()
+        if not self._receive() and self._stamp is not None:
+            return {}, self._stamp
         if not (fields := self._fields()):
             raise self._foreign("its newest line is no reading")
         values = {name: fields[field] for name, field in self._names.items() if field in fields}

@@ -55,6 +55,7 @@ class LivePlant:
         self.fault: PlantError | None = None  # after one, only the safe action is left
         self.driven = False  # whether a safe action is owed
         self.tended = -math.inf  # when the last interval began
+        self._connected = False
         self._switched = dict.fromkeys(task.actuators, -math.inf)
 
     def reset(self, seed: int, count: int, start: Mapping[str, Array]) -> Array:
@@ -91,7 +92,7 @@ class LivePlant:
         try:
             self.make_safe()
         finally:
-            self.attendant = None
+            self.attendant, self._connected = None, False
             self.link.close()
 
     def problems(self) -> list[str]:
@@ -109,10 +110,12 @@ class LivePlant:
             )
         return [f"{task.source}: {problem}" for problem in problems]
 
-    def watch(self) -> None:
-        """Connect for reading only."""
-        self.watching = True
-        self.link.open()
+    def connect(self, *, watching: bool) -> None:
+        """Open the link, unless it is open. A plant that is only watched is never written to."""
+        self.watching = watching
+        if not self._connected:
+            self.link.open()
+            self._connected = True
 
     def begin(self, seed: int, start: Mapping[str, Array]) -> None:
         """Let the device reset itself, which may take long and may move it."""

@@ -1,0 +1,69 @@
+"""`learn` and `evaluate` on a live plant, as processes that are hung up on and killed."""
+
+import os
+import signal
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+import tomli_w
+from devices import Plc, Rig, live_task, until
+
+import poise
+from poise.errors import InputError, PlantError
+from poise.task import task_data
+
+RELAY = {"actuators.u": {"range": None, "levels": [1, 2], "safe": 1.5}}  # never safe by chance
+QUICK = {"learner": "random", "tell": None, "yes": True}
+
+
+@pytest.mark.parametrize("name", ["SIGHUP", "SIGKILL"])
+def test_a_learning_process_that_is_ended_keeps_its_steps(name, tmp_path):
+    file, folder = tmp_path / "task.toml", tmp_path / "run"
+    with closing(Plc()) as plc:
+        task = live_task(plc.table(), RELAY | {"episode_steps": 100_000})
+        file.write_text(tomli_w.dumps(task_data(task)))
+        terminal, its_end = os.openpty()
+        usual = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # in case the tests run under nohup
+        command = [sys.executable, "-m", "poise", "learn", file, "--out", folder]
+        process = subprocess.Popen(
+            [*command, "--learner", "random"], stdin=its_end, stdout=its_end, stderr=its_end
+        )
+        signal.signal(signal.SIGHUP, usual)
+        try:
+            os.close(its_end)
+            os.write(terminal, b"y\n")
+            until(lambda: sum(value != 150 for _, value in plc.writes) > 20, seconds=180)
+            os.close(terminal)  # so that it can no longer print
+            process.send_signal(getattr(signal, name))
+            assert process.wait(60) != 0
+        finally:
+            process.kill()
+    sent = [value / 100 for _, value in plc.writes if value != 150]
+    kept = poise.Run(folder).played[0].commands[:, 0].tolist()
+    assert kept in (sent, sent[:-1])
+    assert (plc.writes[-1] == (1, 150)) == (name == "SIGHUP")
+
+
+def test_learning_stops_at_a_trip_and_can_be_resumed(tmp_path):
+    task, rig = live_task(changes=RELAY), Rig(gain=1)
+    with pytest.raises(PlantError, match="tripped"):
+        poise.learn(task, out=tmp_path, plant=rig, episodes=2, **QUICK)
+    assert (rig.resets, rig.sent[-1], len(poise.Run(tmp_path).played)) == (1, 1.5, 1)
+    learned = poise.learn(task, out=tmp_path, plant=Rig(), resume=True, **QUICK)
+    assert (learned.episodes, learned.limit_hits) == (2, 1)
+
+
+def test_evaluate_needs_a_yes_and_trust_and_ends_safe(tmp_path):
+    task, rig = live_task(changes=RELAY), Rig()
+    learned = poise.learn(task, out=tmp_path, plant=Rig(), episodes=1, **QUICK)
+    options = {"plant": rig, "starts": 2, "steps": 3}
+    with pytest.raises(InputError, match="--yes"):
+        poise.evaluate(tmp_path, **options, allow_untrusted=True)
+    (tmp_path / "controller.json").write_text(learned.controller.noting(trusted=False).to_json())
+    with pytest.raises(InputError, match="not trusted"):
+        poise.evaluate(tmp_path, **options, yes=True)
+    assert (rig.sent, rig.resets) == ([], 0)
+    poise.evaluate(tmp_path, **options, yes=True, allow_untrusted=True)
+    assert (sum(command != 1.5 for command in rig.sent), rig.sent[-1]) == (6, 1.5)

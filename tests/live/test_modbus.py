@@ -1,0 +1,193 @@
+import struct
+from contextlib import closing
+
+import pytest
+from devices import Plc, Steady, Wire, at_step, live_task, permitted, play, until, word
+from hypothesis import given
+from hypothesis import strategies as st
+from pymodbus.framer import FramerRTU
+
+import poise
+from poise.errors import InputError, PlantError
+from poise.plants import open_plant
+from poise.plants.links.registers import FORMATS, Register
+from poise.plants.live import NotSafeError, TakenBackError
+
+WIDE = {"sensors.y.limits": [-1e5, 1e5], "actuators.u.range": [-1e4, 1e4]}
+
+
+@pytest.fixture
+def plc():
+    with closing(Plc()) as server:
+        yield server
+
+
+@pytest.mark.parametrize(
+    ("order", "words", "value"),
+    [
+        ("ABCD", (0x4609, 0x8300), 8800.75),
+        ("CDAB", (0x8300, 0x4609), 8800.75),
+        ("DCBA", (0xDA77, 0xFB41), 31.433521),
+        ("BADC", (0x8EBF, 0x7B14), -1.11),
+    ],
+)
+def test_float_order_both_ways(plc, order, words, value):
+    plc.words[4:6] = words
+    number = {"type": "float32", "order": order}
+    tags = {"y": {"input": 4, **number}, "u": {"holding": 8, **number}}
+    with permitted(live_task(plc.table(tags=tags), WIDE)) as plant:
+        assert play(plant, Steady(value)).readings[0, 0] == pytest.approx(value, rel=1e-6)
+    assert (8, *words) in plc.writes
+
+
+@given(
+    st.sampled_from(list(FORMATS)),
+    st.sampled_from(["ABCD", "CDAB", "BADC", "DCBA"]),
+    st.integers(0, 32767),
+)
+def test_every_type_and_order_reads_back(kind, order, count):
+    tag = Register(holding=0, type=kind, order=order, scale=0.5, offset=-3)
+    assert tag.decode(tag.encode(count / 2 - 3)) == count / 2 - 3
+
+
+@pytest.mark.parametrize(("scale", "value", "raw"), [(1, -100, 65436), (0.01, 0.29, 29)])
+def test_signed_and_scaled_registers(plc, scale, value, raw):
+    plc.words[0] = raw
+    tags = {"y": word(0, scale=scale), "u": word(1, scale=scale)}
+    changes = WIDE | {"actuators.u.range": [-200, 200]}
+    with permitted(live_task(plc.table(tags=tags), changes)) as plant:
+        assert play(plant, Steady(value)).readings[0, 0] == pytest.approx(value)
+    assert ((1, raw) in plc.writes, plc.writes[-1]) == (True, (1, 0))
+
+
+@pytest.mark.parametrize(
+    ("more", "span", "told"),
+    [
+        ({"tags": {"y": word(0), "u": word(1)}}, [0, 40000], "40000 does not fit in int16"),
+        ({"tags": {"y": word(0), "u": word(1)}}, [0, 0.4], "it would become 0"),
+        ({"tags": {"y": word(0), "u": {"coil": 1}}}, [0, 100], "it would become 0"),
+        ({"tags": {"y": word(0), "u": {"discrete": 1}}}, [0, 1], "cannot write there"),
+        ({"tags": {"y": word(0), "u": {"holding": 1}}}, [0, 1], "a `type`"),
+        ({"tags": {"y": word(0)}}, [0, 1], "'u' has no tag"),
+        ({"heartbeat": word(1)}, [0, 1], "overlaps"),
+        ({"enable": {"coil": 1}}, [0, 1], "without a bump"),
+    ],
+)
+def test_a_map_that_cannot_work_is_refused_before_connecting(plc, more, span, told):
+    with pytest.raises(InputError, match=told):
+        open_plant(live_task(plc.table(**more), {"actuators.u.range": span}))
+
+
+def test_a_refused_write_is_not_recorded_and_the_other_actuator_still_goes_safe(plc):
+    tags = {"y": word(0), "u": word(1), "v": word(2)}
+    task = live_task(plc.table(tags=tags), {"actuators.v": {"range": [0, 9], "safe": 0}})
+    steps = []
+    observers = [lambda frame: steps.append(frame.step), *at_step(2, lambda: plc.refused.add(1))]
+    with pytest.raises(NotSafeError, match="refused writing"), permitted(task) as plant:
+        play(plant, Steady([1, 5]), 9, observers)
+    assert (steps, plc.words[1:3]) == ([0, 1, 2], [1, 0])
+
+
+def test_an_error_reply_is_no_reading(plc):
+    task = live_task(plc.table(tags={"y": word(500), "u": word(1)}))
+    with pytest.raises(PlantError, match="holding 500 to 500: illegal address"):
+        poise.probe(task)
+
+
+def test_a_late_reply_is_never_the_answer_to_the_next_request(plc):
+    tags = {"y": word(0), "u": word(1)}
+    with closing(open_plant(live_task(plc.table(tags=tags, timeout=0.5)))) as plant:
+        plant.connect(watching=True)
+        plc.words[:2], plc.delay = (3, 5), 0.8
+        with pytest.raises(PlantError, match="no valid reply"):
+            plant.link.fetch([Register(**word(0))])
+        assert plant.link.fetch([Register(**word(1))]) == [5]
+
+
+def test_a_late_rtu_reply_ends_the_episode_and_does_not_pass_for_the_safe_write():
+    def frame(body):
+        return body + FramerRTU.compute_CRC(body).to_bytes(2, "big")
+
+    def device(wire):
+        owed = b""
+        while not wire.done.is_set():
+            if request := wire.listen(0.01):
+                reply = frame(b"\x01\x03\x02\x00\x05") if request[1] == 3 else request
+                if wire.hold and request[1] == 3:
+                    wire.hold, owed = False, frame(b"\x01\x03\x02\x00\x02")
+                else:
+                    wire.say(owed or reply)
+                    owed = b""
+
+    wire, seen = Wire(device), []
+    wire.hold = False
+    tags = {"y": word(0), "u": word(1)}
+    table = {"kind": "modbus", "port": wire.path, "parity": "N", "heartbeat": False, "tags": tags}
+    observers = [lambda frame: seen.append(frame.readings[0, 0])]
+    observers += at_step(1, lambda: setattr(wire, "hold", True))
+    task = live_task(table | {"timeout": 1.5})
+    with wire, pytest.raises(PlantError, match="no valid") as caught, permitted(task) as plant:
+        play(plant, steps=9, observers=observers)
+    assert (seen, caught.type) == ([5, 5], PlantError)
+    assert wire.heard.endswith(2 * frame(struct.pack(">BBHH", 1, 6, 1, 0)))
+
+
+def test_a_lost_server_is_loud(plc):
+    with pytest.raises(NotSafeError), permitted(live_task(plc.table(timeout=1))) as plant:
+        play(plant, observers=at_step(1, plc.close))
+
+
+def test_a_stuck_counter_ends_safe(plc):
+    task = live_task(plc.table(counter=word(2)))
+    plc.on_read = lambda: plc.words.__setitem__(2, plc.words[2] + (plc.words[1] == 0))
+    with pytest.raises(PlantError, match="stale"), permitted(task) as plant:
+        plant.link.timeout = 0.05
+        play(plant)
+    assert plc.writes[-2:] == [(1, 100), (1, 0)]
+
+
+def test_the_heartbeat_goes_on_between_episodes(plc):
+    with permitted(live_task(plc.table(heartbeat=word(5)))):
+        until(lambda: plc.words[5] >= 4)
+    assert [value for address, value in plc.writes if address == 5][:4] == [1, 2, 3, 4]
+    assert {value for address, value in plc.writes if address == 1} == {0}
+
+
+def handing(plc, **more):
+    plc.words[3] = 150  # the PLC's own controller sends 1.5
+    table = plc.table(enable=word(4), readback={"u": word(3, scale=0.01)}, **more)
+    return live_task(table, {"actuators.u.rate_limit": 10, "actuators.u.safe": None})
+
+
+def test_it_takes_over_from_the_plc_without_a_bump_and_hands_back(plc):
+    policy = Steady(0)
+    with permitted(handing(plc)) as plant:
+        assert plc.writes == []
+        play(plant, policy, steps=2)
+    assert policy.told[0] == {"u": 1.5}
+    assert plc.writes == [(1, 150), (4, 1), (1, 140), (1, 130), (4, 0)]
+
+
+@pytest.mark.parametrize("cleared", [4, 6], ids=["enable", "allow"])
+def test_nothing_is_written_once_the_operator_takes_control_back(plc, cleared):
+    plc.words[6] = 1
+    task = handing(plc, allow=word(6), heartbeat=word(5))
+    plc.on_read = lambda: plc.words[1] == 130 and plc.words.__setitem__(cleared, 0)
+    with pytest.raises(TakenBackError), permitted(task) as plant:
+        play(plant, Steady(0), steps=9)
+    assert plc.writes[-2:] == [(1, 130), (5, 3)]
+
+
+def test_it_does_not_take_over_while_the_plc_forbids_it(plc):
+    with pytest.raises(TakenBackError), permitted(handing(plc, allow=word(6))) as plant:
+        play(plant)
+    assert plc.writes == []
+
+
+def test_coils_are_read_and_written(plc):
+    plc.words[10] = 0b100
+    tags = {"y": {"discrete": 162}, "u": {"coil": 177}}
+    relay = {"actuators.u": {"range": None, "levels": [0, 1]}}
+    with permitted(live_task(plc.table(tags=tags), relay)) as plant:
+        assert play(plant).readings[0, 0] == 1
+    assert ((177, True) in plc.writes, plc.writes[-1]) == (True, (177, False))
