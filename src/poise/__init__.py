@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from poise.jobs.serve import serve as serve
     from poise.jobs.study import study as study
     from poise.plants import check_plant as check_plant
+    from poise.report import open_report as open_report
+    from poise.report import write_report as write_report
     from poise.store import Run as Run
     from poise.store import load as load
     from poise.task import Task as Task
@@ -42,6 +44,8 @@ _HOMES = {  # imported on first use, so that the command starts at once
     "init": "jobs.init",
     "learn": "jobs.learn",
     "load": "store",
+    "open_report": "report",
+    "write_report": "report",
     "evaluate": "jobs.evaluate",
     "make_env": "jobs.environment",
     "check_plant": "plants",

@@ -20,7 +20,7 @@ COMMANDS: list[str] = [  # in the order of the help
     "learn",
     "fit",
     "evaluate",
-    # "report",
+    "report",
     "probe",
     "run",
     "serve",

@@ -47,7 +47,7 @@ class Effects(Config):
     reading_dead_time: int = Field(0, ge=0, le=MAX_DEAD_TIME)
     """Readings reach the controller this many steps late."""
     gain: Amounts = 1.0
-    """Multiplies each command's distance from its safe value."""
+    """Multiplies the commands; for a range without 0, their distance from its middle."""
     actuator_noise: Sizes = 0.0
     """The deviation of Gaussian noise on the commands."""
     sensor_noise: Sizes = 0.0
@@ -58,6 +58,8 @@ class Effects(Config):
     """A hidden sine wave, such as wind."""
     load: Load | None = None
     """A hidden step."""
+    saturate: bool = False
+    """Whether the commands are kept within the actuators' ranges after all these effects."""
 
 
 def read_effects(task: Task) -> Effects:
@@ -74,6 +76,9 @@ class Affected:
         self.batched = plant.batched
         self._sensors = len(task.sensors)
         self._rest = np.array([[actuator.rest] for actuator in task.actuators.values()])
+        self._bounds = np.array([a.bounds for a in task.actuators.values()]).T[:, :, None]
+        low, high = self._bounds
+        self._pivot = np.where(low * high > 0, (low + high) / 2, 0)
         wave = effects.disturbance or Disturbance(amplitude=0, period=1)
         load = effects.load or Load(size=0)
         self._gain = _column(task, "actuators", "gain", effects.gain, 1.0)
@@ -107,6 +112,8 @@ class Affected:
             commands = commands * self._gain
         if self._adds:
             commands = commands + next(self._offsets)
+        if self._effects.saturate:
+            commands = commands.clip(*self._bounds)
         self.steps += 1
         self.inner.send(commands)
 
@@ -130,7 +137,7 @@ class Affected:
             steps = np.arange(first, first + length)[:, None, None]
             turns = (past + steps) * self._turns_per_step + np.arange(count) / count
             yield from (
-                self._rest * (1 - self._gain)
+                self._pivot * (1 - self._gain)
                 + self._amplitude * np.sin(math.tau * turns)
                 + self._load * (steps >= self._load_step)
                 + self._jitter * rng.standard_normal((length, self._rest.size, count))

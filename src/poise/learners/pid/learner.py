@@ -11,14 +11,15 @@ from poise.control.loop import Policy
 from poise.control.responses import tracking
 from poise.errors import InputError
 from poise.learners.model import fit_model
-from poise.learners.pid.excitation import Excitation
 from poise.learners.pid.loops import describe, pid_controller, with_loops
 from poise.learners.pid.tuning import Tuner
+from poise.learners.probing import Probe
 from poise.learners.protocol import Choice, Learner, Snapshot
 from poise.task import Config, Ending, Task
 from poise.task.signals import Baseline
 
 STORED = TypeAdapter(dict[str, Baseline])
+DITHER = 0.25  # of an actuator's span: the most that a test episode adds to a loop's command
 FEWEST_STEPS = 20  # from which a model is fitted
 POOR_MODEL = 0.9  # its forecasts' error, as a share of that of "nothing changes"
 
@@ -61,7 +62,7 @@ class PID(Learner):
             return self.controller()
         # The user's baselines stay in charge of the test episodes, and so does their authority.
         own = {n: pid for n, pid in self._loops.items() if not self.task.actuators[n].baseline}
-        return Excitation(with_loops(self.task, own), self.rng(played))
+        return Probe(with_loops(self.task, own, DITHER), self.rng(played))
 
     def learn(self, episodes: Sequence[Episode]) -> None:
         self._learned = True
@@ -95,7 +96,9 @@ class PID(Learner):
     def _fault(self) -> str | None:
         """Say why the tuned loops should not be relied on, as far as the model can tell."""
         if not (self._tuner and self._tuned):
-            return "No command moved a target's reading in the data. Record more or longer episodes."
+            return (
+                "No command moved a target's reading in the data. Record more or longer episodes."
+            )
         if self._model_error > POOR_MODEL:
             return (
                 "Its gains are a guess: the model forecasts hardly better than 'nothing changes'. "

@@ -16,12 +16,16 @@ FORM = (
 )
 
 
-def with_loops(task: Task, loops: Loops) -> Task:
-    """Return the task with these loops as its actuators' baselines."""
-    actuators = {
-        name: actuator.model_copy(update={"baseline": loops.get(name, actuator.baseline)})
-        for name, actuator in task.actuators.items()
-    }
+def with_loops(task: Task, loops: Loops, authority: float = 0.0) -> Task:
+    """Return the task with these loops as its actuators' baselines.
+
+    A continuous actuator with a baseline but no authority gets that share of its span as one.
+    """
+    actuators = {}
+    for name, actuator in task.actuators.items():
+        baseline, (low, high) = loops.get(name, actuator.baseline), actuator.range or (0, 0)
+        reach = actuator.authority or (baseline and authority * (high - low)) or None
+        actuators[name] = actuator.model_copy(update={"baseline": baseline, "authority": reach})
     return task.model_copy(update={"actuators": actuators})
 
 

@@ -1,0 +1,151 @@
+"""Stable-Baselines3 on Poise's tasks. Run it where that package and Poise are both installed.
+
+python benchmarks/peers.py process  --seeds 0 1 2 --csv FILE   SAC within the process budgets
+python benchmarks/peers.py dqn      --seeds 0 1   --csv FILE   on the cart-pole
+python benchmarks/peers.py sac      --seeds 0 1   --csv FILE   on the cart-pole
+python benchmarks/peers.py pendulum --seeds 0 1 2 --csv FILE   SAC on Pendulum-v1
+"""
+
+import argparse
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pandas as pd
+import torch
+from stable_baselines3 import DQN, SAC
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+
+import poise
+from poise.control.environment import Agent
+from poise.control.loop import run_test
+from poise.control.scores import score
+from poise.plants import open_plant
+
+sys.path.append(str(Path(__file__).with_name("process")))
+
+# The peers get a cost that grows with the error, which tells them far more than the task's own.
+SHAPED = {"cost": {"kind": "distance", "step": 0.1, "failure": 30}, "sensors.position.weight": 2}
+ANY_VOLTAGE = {"actuators.voltage": {"levels": None, "range": [-12, 12]}}
+# After the RL Baselines3 Zoo's settings for Acrobot-v1, its nearest task to a swing-up.
+DQN_SETTINGS = {
+    "learning_rate": 6.3e-4,
+    "batch_size": 128,
+    "buffer_size": 50_000,
+    "learning_starts": 0,
+    "target_update_interval": 250,
+    "train_freq": 4,
+    "exploration_fraction": 0.12,
+    "exploration_final_eps": 0.1,
+    "policy_kwargs": {"net_arch": [256, 256]},
+}
+
+
+def train(model, steps, every, test):
+    """Learn for `steps` steps, and return the test's figures after each `every` of them."""
+    rows, seconds, began = [], 0.0, time.process_time()
+
+    def after_step(*_):
+        nonlocal seconds, began
+        if model.num_timesteps % every == 0:
+            seconds += time.process_time() - began
+            used = {"plant_steps": model.num_timesteps, "cpu_seconds": round(seconds, 1)}
+            rows.extend(row | used for row in test())
+            began = time.process_time()
+        return True
+
+    model.learn(steps, callback=after_step)
+    return rows
+
+
+def peer(method, env, seed, **settings):
+    """Return a learner with normalised observations and rewards, and its greedy policy."""
+    scaled = VecNormalize(DummyVecEnv([lambda: env]), gamma=settings["gamma"])
+    model = method("MlpPolicy", scaled, seed=seed, **settings)
+    return model, Agent(
+        env.task,
+        choose=lambda seen: model.predict(scaled.normalize_obs(seen), deterministic=True)[0],
+    )
+
+
+def cartpole(method, overrides, seed, steps, every, **settings):
+    env = poise.make_env("cartpole", overrides=SHAPED | overrides)
+    model, policy = peer(method, env, seed, gamma=0.98, **settings)
+
+    def test():
+        with closing(open_plant(env.task)) as plant:
+            played = run_test(env.task, plant, policy, starts=100, steps=400, seed=0)
+        result = score(env.task, played, 400)
+        seconds = model.num_timesteps * env.task.interval
+        yield {
+            "plant_seconds": round(seconds, 3),
+            "successes": result.successes,
+            "seconds_outside": round(result.seconds_outside, 3),
+        }
+
+    return train(model, steps, every, test)
+
+
+def dqn(seed, steps):
+    return cartpole(DQN, {}, seed, steps or 100_000, 2000, **DQN_SETTINGS)
+
+
+def sac(seed, steps):
+    return cartpole(SAC, ANY_VOLTAGE, seed, steps or 12_000, 1000, learning_rate=1e-3)
+
+
+def pendulum(seed, steps):
+    """The Zoo's settings, and the mean return over the reset seeds 1000 to 1019."""
+    model = SAC("MlpPolicy", "Pendulum-v1", learning_rate=1e-3, seed=seed)
+    envs = gymnasium.make_vec("Pendulum-v1", 20)
+
+    def test():
+        seen, total = envs.reset(seed=1000)[0], 0
+        for _ in range(200):
+            seen, rewards, *_ = envs.step(model.predict(seen, deterministic=True)[0])
+            total += rewards
+        yield {"mean_return": round(float(np.mean(total)), 1)}
+
+    return train(model, steps or 4800, 600, test)
+
+
+def process(seed, steps):
+    from cases import CASES
+    from run import compare
+
+    rows = []
+    for name in ("tclab", "cstr", "four-tank"):
+        task = CASES[name].task()
+        # The absolute error, in units of the target range; a limit costs ten steps of the worst.
+        weights = {n: {"weight": 1 / np.ptp(s.target_range)} for n, s in task.controlled.items()}
+        cost = {"kind": "distance", "step": 1, "failure": 10 * len(weights)}
+        env = poise.make_env(task, overrides={"cost": cost, "sensors": weights})
+        model, policy = peer(SAC, env, seed, gamma=0.9, learning_rate=1e-3)
+        budget = steps or CASES[name].episodes * task.episode_steps
+        rows += train(model, budget, budget, lambda n=name, p=policy: compare(n, p))
+    return rows
+
+
+def main():
+    runs = {run.__name__: run for run in (process, dqn, sac, pendulum)}
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("run", choices=runs)
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(10))
+    parser.add_argument("--steps", type=int, help="in place of the usual budget")
+    parser.add_argument("--csv", type=Path, help="append each finished seed to this file")
+    options = parser.parse_args()
+    torch.set_num_threads(1)
+    for seed in options.seeds:
+        table = pd.DataFrame(runs[options.run](seed, options.steps)).assign(seed=seed)
+        print(table.round(3).to_string(index=False), flush=True)
+        if options.csv:
+            table.to_csv(options.csv, mode="a", index=False, header=not options.csv.exists())
+
+
+if __name__ == "__main__":
+    main()

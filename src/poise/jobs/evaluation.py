@@ -1,0 +1,134 @@
+"""What `poise.evaluate` returns, as data and as a table."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from poise.control.controller import Controller
+from poise.control.episode import Episode
+from poise.control.responses import Tracking, tracking, travel
+from poise.control.scores import Score, score
+from poise.jobs.progress import counted, duration
+from poise.learners.pid import describe
+from poise.task import Task
+
+STANDARD = "standard"
+
+
+@dataclass(frozen=True)
+class Result(Score):
+    """One controller in one test."""
+
+    sensors: dict[str, Tracking]
+    travel: dict[str, float]
+
+    @classmethod
+    def of(cls, task: Task, episodes: Sequence[Episode], steps: int) -> "Result":
+        scored = asdict(score(task, episodes, steps))
+        return cls(**scored, sensors=tracking(task, episodes, steps), travel=travel(task, episodes))
+
+
+@dataclass
+class Entrant:
+    """A controller under test, and its result in each test."""
+
+    name: str
+    controller: Controller = field(repr=False)
+    folder: Path | None = None
+    tests: dict[str, Result] = field(default_factory=dict)
+
+    def summary(self) -> dict[str, Any]:
+        origin = self.controller.origin.model_dump(include={"learner", "trusted", "verdict"})
+        tests = {name: asdict(result) for name, result in self.tests.items()}
+        return {"name": self.name, **origin, **tests.pop(STANDARD), "tests": tests}
+
+    def introduce(self) -> str:
+        origin, task = self.controller.origin, self.controller.task
+        doubt = "NOT TRUSTED. " * (origin.trusted is False)
+        text = (
+            f"{self.name}{f' ({origin.learner})' * bool(origin.learner)}: {doubt}{origin.verdict}"
+        )
+        gains = describe(task)
+        return text if self.controller.head or gains in text else f"{text}\n{gains}"
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """It prints as a table. `result` is that of the first controller in the standard test."""
+
+    task: Task = field(repr=False)
+    steps: int
+    seed: int
+    controllers: list[Entrant]
+    test_steps: int
+    notes: list[str]
+
+    @property
+    def result(self) -> Result:
+        return self.controllers[0].tests[STANDARD]
+
+    def summary(self) -> dict[str, Any]:
+        """Return what `poise evaluate --json` prints. The first controller's keys are on top."""
+        controllers = [entrant.summary() for entrant in self.controllers]
+        return controllers[0] | {
+            "steps": self.steps,
+            "seed": self.seed,
+            "test_steps": self.test_steps,
+            "notes": self.notes,
+            "controllers": controllers,
+        }
+
+    def __str__(self) -> str:
+        length = f"{duration(self.steps * self.task.interval)} ({counted(self.steps, 'step')})"
+        lines = [entrant.introduce() for entrant in self.controllers]
+        lines += ["", f"{counted(self.result.starts, 'start')} of {length}, with seed {self.seed}."]
+        first, *others = self.controllers
+        if others:
+            for test in first.tests:
+                ran = {e.name: e.tests[test] for e in self.controllers if test in e.tests}
+                lines += ["", *_table(self.task, f"Test: {test}", ran)]
+        else:
+            lines += ["", *_table(self.task, "Test", first.tests)]
+        return "\n".join([*lines, *[""] * bool(self.notes), *self.notes])
+
+
+def _table(task: Task, corner: str, results: Mapping[str, Result]) -> list[str]:
+    columns = [_measures(task, result) for result in results.values()]
+    rows = [[corner, *results]]
+    for label in columns[0]:
+        values = [column.get(label) for column in columns]
+        if any(value is not None for value in values):
+            rows.append([f"  {label}", *map(_cell, values)])
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return ["   ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows]
+
+
+def _measures(task: Task, result: Result) -> dict[str, float | str | None]:
+    succeeded = None if result.successes is None else f"{result.successes} of {result.starts}"
+    measures: dict[str, float | str | None] = {
+        "successes": succeeded,
+        "limit hits": str(result.limit_hits),
+        "time outside the goal (s)": result.seconds_outside,
+        "mean return": result.mean_return,
+        "mean reward per step": result.mean_reward,
+    }
+    for name, tracked in result.sensors.items():
+        unit = task.sensors[name].unit if name in task.sensors else ""
+        late = f"{tracked.unsettled} of {tracked.target_steps}" if tracked.target_steps else None
+        measures |= {
+            f"{name}: integrated error ({unit or 'unit'}·s)": tracked.iae,
+            f"{name}: overshoot (%)": tracked.overshoot,
+            f"{name}: settling time (s)": tracked.settling_seconds,
+            f"{name}: steps that never settled": late,
+            f"{name}: steady error ({unit or 'unit'})": tracked.steady_error,
+        }
+    for name, moved in result.travel.items():
+        measures[f"{name}: travel ({task.actuators[name].unit or 'unit'})"] = moved
+    return measures
+
+
+def _cell(value: float | str | None) -> str:
+    if value is None or isinstance(value, str):
+        return value or "-"
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"
