@@ -137,7 +137,7 @@ def _head(graph: Graph, step: Step, state: str) -> str:
 
 
 def _net(graph: Graph, net: MLP, x: str) -> str:
-    """Spell out the activations: a runtime's own are approximations, poor in the sigmoid's tails."""
+    """Spell out the activations, since a runtime's own may be coarse in the tails."""
     node = graph.node
 
     def polynomial(s: str, coefficients: Sequence[float]) -> str:

@@ -1,0 +1,212 @@
+"""Maps of what a controller commands and expects, over slices through its states.
+
+A point of a slice is reached by showing the controller a short made-up history, so this works for
+every state definition without knowing it.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+
+from poise.arrays import Array
+from poise.control.controller import Controller
+from poise.control.episode import Episode
+from poise.report.drawing import GREEN, WIDTH, Chart, around, grid, named, shortened
+from poise.task import Task
+
+CELLS = 72  # along each side
+MOST_SLICES = 2
+MOST_DOTS = 1200
+MOST_HISTORY = 40
+
+Values = Callable[[Controller], Array]
+"""Gives the expected cost of each plant of a controller's batch, once it has thought."""
+
+
+@dataclass(frozen=True)
+class Side:
+    """What varies along one side of a map."""
+
+    kind: Literal["reading", "rate", "target"]
+    sensor: int
+
+
+def policy_map(controller: Controller, episodes: Sequence[Episode], values: Values | None) -> Chart:
+    task, data = controller.task, _data(controller.task, episodes)
+    slices = _slices(controller, data)
+    shape = (len(slices), 2) if values else (1, len(slices))
+    chart, panels = grid(*shape, 2.5, gaps=(0.85, 1.65))
+    chart.subplots_adjust(right=1 - 0.9 / WIDTH)
+    for row, sides in zip(panels if values else panels.T, slices, strict=True):
+        dots = np.array([data[side.kind][side.sensor] for side in sides])
+        spans = [_span(task, side, seen) for side, seen in zip(sides, dots, strict=True)]
+        centres = (np.linspace(*span, 2 * CELLS + 1)[1::2] for span in spans)
+        points = np.array(np.meshgrid(*centres)).reshape(2, -1)
+        twin = _visit(controller, sides, points, dots, data)
+        ranges = [np.ptp(actuator.bounds) for actuator in task.actuators.values()]
+        busiest = int(np.argmax(twin.commands.std(axis=1) / ranges))
+        name, extent = list(task.actuators)[busiest], (*spans[0], *spans[1])
+        _commands(row[0], task, name, twin.commands[busiest], extent)
+        if values:
+            _paint(row[1], values(twin), extent, "expected cost; lower is better", "YlGnBu")
+        for axes in row:
+            _furnish(axes, task, sides, dots)
+    return chart
+
+
+def _data(task: Task, episodes: Sequence[Episode]) -> dict[str, Array]:
+    """Return a sample of the steps, with one row for each signal."""
+    readings = np.concatenate([episode.readings[1:] for episode in episodes]).T
+    changes = np.concatenate([np.diff(episode.readings, axis=0) for episode in episodes]).T
+    for index, sensor in enumerate(task.sensors.values()):
+        readings[index] = around(readings[index], sensor.usual_target, sensor.period)
+        changes[index] = around(changes[index], 0, sensor.period)
+    data = {
+        "reading": readings,
+        "rate": changes / task.interval,
+        "target": np.concatenate([episode.targets for episode in episodes]).T,
+        "command": np.concatenate([episode.commands for episode in episodes]).T,
+    }
+    kept = np.random.default_rng(0).permutation(readings.shape[1])[:MOST_DOTS]
+    return {kind: rows[:, kept] for kind, rows in data.items()}
+
+
+def _slices(controller: Controller, data: dict[str, Array]) -> list[tuple[Side, Side]]:
+    """Pair each of the sensors that are hardest to keep in the goal with what matters beside it."""
+    sensors, names = list(controller.task.sensors.values()), list(controller.task.sensors)
+    spreads = data["reading"].std(axis=1)
+    order = sorted(
+        range(len(sensors)),
+        key=lambda i: (not sensors[i].targets, -spreads[i] / (sensors[i].tolerance or np.inf)),
+    )
+    rated = {feature.of for feature in controller.law.features if "rate" in feature.kind}
+    slices: list[tuple[Side, Side]] = []
+    for index in order[: min(MOST_SLICES, len(controller.task.controlled) or 1)]:
+        partners = [other for other in order if other != index and spreads[other]]
+        beside = Side("rate", index)
+        if sensors[index].target_range:
+            beside = Side("target", index)
+        elif partners:
+            with np.errstate(all="ignore"):
+                likeness = abs(np.corrcoef(data["rate"][index], data["reading"][partners])[0, 1:])
+            if names[index] not in rated or likeness.max() > 0.9:  # a sensor of this rate
+                beside = Side("reading", partners[likeness.argmax()])
+        slices.append((Side("reading", index), beside))
+    return slices
+
+
+def _span(task: Task, side: Side, seen: Array) -> tuple[float, float]:
+    sensor = list(task.sensors.values())[side.sensor]
+    if side.kind == "target" and sensor.target_range:
+        return sensor.target_range
+    if side.kind == "reading" and sensor.period:
+        return sensor.usual_target - sensor.period / 2, sensor.usual_target + sensor.period / 2
+    known = np.append(seen, sensor.targets or () if side.kind == "reading" else 0)
+    room = 0.1 * (np.ptp(known) or abs(known[0]) + 1)
+    ends = np.array([known.min() - room, known.max() + room])
+    low, high = ends.clip(*sensor.limits) if side.kind == "reading" and sensor.limits else ends
+    return (float(low), float(high)) if low < high else (float(ends[0]), float(ends[1]))
+
+
+def _visit(
+    controller: Controller,
+    sides: Sequence[Side],
+    points: Array,
+    dots: Array,
+    data: dict[str, Array],
+) -> Controller:
+    """Return a copy of the controller that has just acted at each of the points.
+
+    Other sensors rest at their targets. One without a target, and the commands so far, have the
+    values that go with the point in the data, by a linear fit.
+    """
+    task, twin = controller.task, Controller(controller.law, controller.head)
+    centre, spread = dots.mean(axis=1, keepdims=True), dots.std(axis=1, keepdims=True) + 1e-30
+
+    def usual(rows: Array) -> Array:
+        mean = rows.mean(axis=1, keepdims=True)
+        slopes = np.linalg.lstsq(((dots - centre) / spread).T, (rows - mean).T, rcond=0.1)[0]
+        fitted: Array = mean + slopes.T @ ((points - centre) / spread)
+        return fitted.clip(rows.min(axis=1)[:, None], rows.max(axis=1)[:, None])
+
+    state = {"reading": usual(data["reading"]), "rate": np.zeros((len(task.sensors), CELLS**2))}
+    state["target"], held = np.zeros_like(state["rate"]), usual(data["command"])
+    for index, sensor in enumerate(task.sensors.values()):
+        if sensor.targets:
+            state["reading"][index] = state["target"][index] = sensor.usual_target
+    for side, coordinates in zip(sides, points, strict=True):
+        state[side.kind][side.sensor] = coordinates
+    for index, actuator in enumerate(task.actuators.values()):
+        if actuator.levels:
+            held[index] = np.quantile(data["command"][index], 0.5, method="lower")
+
+    twin.reset(CELLS**2)
+    twin.board[twin.circuit.cells["inherited"]] = 1
+    depth = min(MOST_HISTORY, 3 * max((f.steps for f in twin.law.features), default=1))
+    for age in range(depth, -1, -1):
+        twin.commands[:] = held
+        for key, row in twin.circuit.cells.items():  # integrators must not wind up on the way
+            match key:
+                case "trim", _:
+                    twin.board[row] = 0
+                case "integral", name:
+                    twin.board[row] = held[list(task.actuators).index(name)]
+        twin.sense(state["reading"] - age * task.interval * state["rate"], state["target"])
+    twin.think()
+    twin.actuate()
+    return twin
+
+
+def _commands(axes: Axes, task: Task, name: str, sent: Array, extent: tuple[float, ...]) -> None:
+    actuator, title = task.actuators[name], named(task, name, prefix="command: ", width=45)
+    levels = sorted(actuator.levels or ())
+    if not 0 < len(levels) <= 9:
+        _paint(axes, sent, extent, title, "coolwarm", actuator.bounds)
+        return
+    colours = ListedColormap(colormaps["coolwarm"](np.linspace(0.12, 0.88, len(levels))))
+    which = abs(sent[:, None] - levels).argmin(axis=1)
+    bar = _paint(axes, which, extent, title, colours, (-0.5, len(levels) - 0.5))
+    bar.set_yticks(range(len(levels)), [f"{level:g}" for level in levels])
+
+
+def _paint(
+    axes: Axes,
+    field: Array,
+    extent: tuple[float, ...],
+    title: str,
+    colours: str | ListedColormap,
+    ends: tuple[float, float] | None = None,
+) -> Axes:
+    """Fill the panel, and return the axes of its colour bar."""
+    left, right, bottom, top = extent
+    image = axes.imshow(
+        field.reshape(CELLS, CELLS),
+        colours,
+        clim=ends,
+        extent=(left, right, bottom, top),
+        origin="lower",
+        aspect="auto",
+        interpolation="none",
+    )
+    axes.set(title=shortened(title, 45), autoscale_on=False)
+    bar = axes.figure.colorbar(image, cax=axes.inset_axes((1.03, 0, 0.04, 1)))
+    bar.solids.set(rasterized=False, edgecolor="face")  # type: ignore[union-attr]
+    return bar.ax
+
+
+def _furnish(axes: Axes, task: Task, sides: Sequence[Side], dots: Array) -> None:
+    """Add the data, the goal and the labels."""
+    axes.plot(*dots, ".", color="black", markersize=2.5, markeredgewidth=0, alpha=0.45)
+    prefixes = {"reading": "", "rate": "rate of ", "target": "target of "}
+    for side, label in zip(sides, (axes.set_xlabel, axes.set_ylabel), strict=True):
+        name, per = list(task.sensors)[side.sensor], "s" * (side.kind == "rate")
+        label(named(task, name, prefix=prefixes[side.kind], per=per, width=36))
+    sensor = list(task.sensors.values())[sides[0].sensor]
+    if sensor.targets:
+        for shift in {-(sensor.tolerance or 0), sensor.tolerance or 0}:
+            axes.plot(np.add(sensor.targets, shift), axes.get_ylim(), color=GREEN, linewidth=1.4)

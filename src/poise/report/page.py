@@ -1,0 +1,93 @@
+"""A report as plain data, and as one HTML page that needs no other file and no network."""
+
+import base64
+import html
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from poise.report.drawing import Chart
+
+Tone = Literal["good", "unsure", "bad", "plain"]
+
+
+@dataclass(frozen=True)
+class Note:
+    text: str
+    tone: Tone = "plain"
+    remedy: str = ""
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[str | Note]]
+    words: int = 1  # how many columns, from the left, hold words rather than numbers
+
+
+@dataclass(frozen=True)
+class Section:
+    """Its parts are shown in the order of these fields. All text is shown as it is."""
+
+    name: str
+    title: str
+    text: str = ""
+    tables: Sequence[Table] = ()
+    figure: Chart | None = None
+    picture: bytes | None = None  # a PNG
+    replay: dict[str, Any] | None = None
+    notes: Sequence[Note] = ()
+
+
+@dataclass(frozen=True)
+class Verdict:
+    headline: str
+    tone: Tone
+    reasons: Sequence[Note] = ()
+    numbers: dict[str, str] = field(default_factory=dict)  # by what they count
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """In a notebook, a report shows as its page, and each of its `figures` as a picture."""
+
+    title: str
+    subtitle: str
+    verdict: Verdict
+    sections: Sequence[Section]
+
+    @property
+    def figures(self) -> dict[str, Chart]:
+        """Matplotlib figures, by the name of their section."""
+        return {section.name: section.figure for section in self.sections if section.figure}
+
+    def html(self) -> str:
+        environment = Environment(
+            loader=PackageLoader("poise.report"),
+            autoescape=True,
+            undefined=StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
+        return environment.get_template("report.html.jinja").render(report=self)
+
+    def __repr__(self) -> str:
+        return f"<Report on {self.title}: {self.verdict.headline}>"
+
+    def _repr_html_(self) -> str:
+        page = html.escape(self.html())
+        return (
+            f'<iframe sandbox="allow-scripts" width="100%" height="800" srcdoc="{page}"></iframe>'
+        )
+
+
+def number(value: float | None, unit: str = "") -> str:
+    """Return about three digits, or a dash for what is not defined."""
+    if value is None or value != value:
+        return "–"
+    return (
+        f"{value:,.0f} {unit}".strip() if 100 <= abs(value) < 1e9 else f"{value:.3g} {unit}".strip()
+    )

@@ -1,0 +1,225 @@
+"""The sections of a run's page, in their order."""
+
+import json
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from poise.arrays import Array
+from poise.control.controller import Controller
+from poise.control.heads import Dice
+from poise.errors import PoiseError
+from poise.learners.pid import describe
+from poise.report import curves
+from poise.report.drawing import MOST_ACTUATORS, MOST_SENSORS, styled
+from poise.report.maps import Values, policy_map
+from poise.report.page import Note, Report, Section, Table, Tone, Verdict, number
+from poise.report.record import Record
+from poise.report.replay import replay
+from poise.report.verdict import outcome_words, own_result, verdict
+from poise.review.findings import duration
+from poise.store import Run
+from poise.store.logs.tally import counted
+from poise.task import Task, validate
+
+TONES: dict[str, Tone] = {"problem": "bad", "note": "unsure", "ok": "good"}
+LONGEST_TRACE = 3  # episodes' worth of steps, of a log that is also shown close up
+
+
+def run_report(run: Run) -> Report:
+    """A part that cannot be read or drawn is named on the page, and the rest is still shown."""
+    record, sections, faults = Record(run), [], []
+    with styled():
+        for name, (title, build) in SECTIONS.items():
+            try:
+                sections.append(build(record, partial(Section, name, title)))
+            except (PoiseError, ArithmeticError, LookupError, TypeError, ValueError) as error:
+                faults.append(Note(f"{title}: left out. {error}", "bad"))
+    try:
+        top = verdict(record)
+    except PoiseError as error:
+        top = Verdict("No verdict: this run is damaged", "bad", [Note(str(error), "bad")])
+    top = Verdict(top.headline, top.tone, [*top.reasons, *faults], top.numbers)
+    setup = run.setup
+    subtitle = (
+        f"poise {setup.command} with {setup.learner}, seed {setup.seed}, begun "
+        f"{setup.begun[:16].replace('T', ' ')}, Poise {setup.versions.get('poise', '')}"
+    )
+    return Report(setup.name, subtitle, top, list(filter(None, sections)))
+
+
+Make = Callable[..., Section]
+
+
+def _test(record: Record, make: Make) -> Section | None:
+    if not (test := record.evaluation):
+        return None
+    header, *rows = test["table"]
+    tables = [Table(["", *header[1:]], rows)]
+    entrants = test["controllers"]
+    if tests := own_result(test)["tests"]:
+        outcomes = [
+            [
+                name,
+                *(outcome_words(e["tests"][name]) if name in e["tests"] else "" for e in entrants),
+            ]
+            for name in tests
+        ]
+        tables.append(Table(["Further test", *(e["name"] for e in entrants)], outcomes))
+    other = next((e["name"] for e in entrants if e["name"] != test["name"]), None)
+    traces = {f"The {start} start": played for start, played in test["traces"].items()}
+    figure = curves.traces(
+        validate(Task, test["task"] | {"cost_function": record.task.cost_function}, "evaluation"),
+        {title: [played[test["name"]]] for title, played in traces.items()},
+        {title: (other, played[other]) for title, played in traces.items() if other in played},
+    )
+    text = (
+        f"The controller without exploration, from starts drawn with seed {test['seed']}"
+        f"{', beside others on the same starts' * bool(other)}. {_success(record.task)}"
+    )
+    return make(text, tables, figure, notes=[Note(note, "unsure") for note in test["notes"]])
+
+
+def _success(task: Task) -> str:
+    if not task.has_goal_set:
+        return ""
+    aim = "reaches the goal" if task.goal == "terminal" else "spends its second half in the goal"
+    return f"A start succeeds if it crosses no limit and {aim}."
+
+
+def _progress(record: Record, make: Make) -> Section | None:
+    table = record.run.progress
+    if table.empty:
+        return None
+    chosen = record.controller.origin.episode if record.controller and record.finished else None
+    text = "Learning episodes explore, and each has its own start and targets, so they scatter."
+    remarks = [Note(remark, "unsure") for remark in table["remarks"].tail(1) if remark]
+    return make(text, figure=curves.progress(record.task, table, chosen), notes=remarks)
+
+
+def _signals(record: Record, make: Make) -> Section | None:
+    task, logged = record.task, record.run.logged
+    columns = {title: [episode] for title, episode in record.highlights.items()}
+    text = "Episodes on the plant while learning, with any exploration."
+    if logged and not columns:
+        text = "What the logs recorded. The new controller did not drive this."
+        columns = {f"All {counted(len(logged), 'stretch').replace('hs', 'hes')}": logged}
+        longest, steps = max(logged, key=len), LONGEST_TRACE * task.episode_steps
+        if sum(map(len, logged)) > 3 * steps:
+            columns["The start of the longest"] = [longest.part(0, min(steps, len(longest)))]
+    if len(task.sensors) > MOST_SENSORS or len(task.actuators) > MOST_ACTUATORS:
+        text += " Figures show only some of the signals, first those with targets and limits."
+    return make(text, figure=curves.traces(task, columns)) if columns else None
+
+
+def _replay(record: Record, make: Make) -> Section | None:
+    scenes = record.highlights and replay(record.task, record.highlights)
+    text = "The arrow is the command. Green is inside the goal, and red is a crossed limit."
+    return make(text, replay=scenes) if scenes else None
+
+
+def _policy(record: Record, make: Make) -> Section | None:
+    controller = record.controller
+    if not (controller and record.episodes) or isinstance(controller.head, Dice):
+        return None
+    text = (
+        "Slices through the controller's states. Dots are a sample of the data: far from them, it "
+        "is guessing. Green lines mark the goal. Other sensors rest at their targets, or as usual "
+        "in the data, and so do the past commands."
+    )
+    return make(text, figure=policy_map(controller, record.episodes, _values(record, controller)))
+
+
+def _values(record: Record, controller: Controller) -> Values | None:
+    def lowest_cost(twin: Controller) -> Array:
+        return np.asarray(twin.outputs[: len(twin.law.actions)].min(axis=0))
+
+    return lowest_cost if controller.law.choices else None
+
+
+def _model(record: Record, make: Make) -> Section | None:
+    review, stored = record.review, record.snapshot.get("held_out")
+    stretches = review.get("held_out") if review else stored and json.loads(stored.item())
+    if not stretches:
+        return None
+    tables = []
+    if errors := review.get("errors"):
+        horizon = duration(review["horizon_seconds"])
+        header = ["Sensor", f"Model's error over {horizon} (RMS)", "Error of a naive guess"]
+        rows = [
+            [name, *(number(errors[name][kind], sensor.unit) for kind in ("model", "naive"))]
+            for name, sensor in record.task.sensors.items()
+        ]
+        tables.append(Table(header, rows))
+    text = (
+        "Forecasts of data that the model had not been fitted to. From each dot on, it is told "
+        "only the commands."
+    )
+    return make(text, tables, curves.forecasts(record.task, stretches))
+
+
+def _findings(record: Record, make: Make) -> Section:
+    notes = [
+        Note(f"{finding.topic.capitalize()}: {finding.text}", TONES[finding.level], finding.remedy)
+        for finding in record.findings
+    ]
+    if lines := record.review.get("data"):
+        return make(notes=[*notes, Note("\n".join(lines))])
+    text = "For noise, dead time and the interval too, run poise check with this run as the log."
+    return make(text, notes=notes)
+
+
+def _task(record: Record, make: Make) -> Section:
+    task, controller = record.task, record.controller
+    seen = controller.origin.seen if controller else {}
+    sensors = [
+        [
+            name,
+            s.unit,
+            _span(s.targets),
+            _span([s.tolerance]),
+            _span(s.limits),
+            _span(seen.get(name)),
+        ]
+        for name, s in task.sensors.items()
+    ]
+    actuators = [
+        [
+            name,
+            a.unit,
+            ", ".join(f"{level:g}" for level in a.levels or ()) or _span(a.range),
+            _span([a.safe]),
+            _span([a.rate_limit]),
+            _span([a.authority]),
+        ]
+        for name, a in task.actuators.items()
+    ]
+    tables = [
+        Table(["Sensor", "Unit", "Target", "Tolerance", "Limits", "In the data"], sensors, 2),
+        Table(
+            ["Actuator", "Unit", "Commands", "Safe", "Rate limit (per s)", "Authority"],
+            actuators,
+            2,
+        ),
+    ]
+    ruled = controller.task if controller else task
+    loops = describe(ruled) if any(a.baseline for a in ruled.actuators.values()) else ""
+    text = f"One decision every {task.interval:g} s. The verdict holds only within these ranges."
+    return make(text, tables, notes=[Note(line) for line in loops.splitlines()])
+
+
+def _span(ends: "tuple[float, float] | list[float | None] | None") -> str:
+    return " to ".join(dict.fromkeys(f"{end:.5g}" for end in ends or () if end is not None)) or "–"
+
+
+SECTIONS: dict[str, tuple[str, Callable[[Record, Make], Section | None]]] = {
+    "test": ("Test on the plant", _test),
+    "progress": ("Progress", _progress),
+    "signals": ("Readings and commands", _signals),
+    "replay": ("Replay", _replay),
+    "policy": ("Policy and values", _policy),
+    "model": ("The model's predictions", _model),
+    "findings": ("Findings", _findings),
+    "task": ("Task", _task),
+}

@@ -1,0 +1,110 @@
+"""The page of a study, from its summary and the figures that it drew."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from poise.errors import InputError
+from poise.report.page import Note, Report, Section, Table, Verdict, number
+from poise.store.files import reading
+from poise.store.logs.tally import counted
+
+SUMMARY = "study.json"
+FORMAT = 1
+HIGHER_IS_BETTER = {"successes", "mean_reward", "mean_return"}
+
+Row = Mapping[str, Any]
+
+
+def study_report(folder: Path) -> Report:
+    with reading(folder / SUMMARY, "Run the study again: it keeps what it has finished."):
+        study = json.loads((folder / SUMMARY).read_bytes())
+        if study["format"] > FORMAT:
+            raise InputError(f"{folder / SUMMARY}: its format is from a later Poise. Upgrade.")
+        text = "Means over the seeds, ± their 95 % confidence interval."
+        tables = [_table(study, score) for score in study["scores"]]
+        sections = [Section("scores", "Scores", text, tables, notes=[*map(Note, study["notes"])])]
+        for index, figure in enumerate(study["figures"], 1):
+            if (path := folder / Path(figure["file"]).name).exists():
+                picture = path.read_bytes()
+                sections.append(Section(f"figure-{index}", figure["title"], picture=picture))
+        failures = [
+            Note(f"{run['scenario']}, {run['learner']}, seed {run['seed']}: {run['error']}", "bad")
+            for run in study["failures"]
+        ]
+        if failures:
+            sections.append(Section("failures", "Runs that failed", notes=failures))
+        return Report(study["title"], study["about"], _verdict(study), sections)
+
+
+def _ranked(study: Row, score: str, scenario: str) -> list[Row]:
+    rows = (r for r in study["table"] if (r["score"], r["scenario"]) == (score, scenario))
+    known = (row for row in rows if row["mean"] is not None)
+    return sorted(known, key=lambda row: row["mean"], reverse=score in HIGHER_IS_BETTER)
+
+
+def _entry(row: Row) -> str:
+    return number(row["mean"]) + (
+        "" if row["high"] is None else f" ± {row['high'] - row['mean']:.2g}"
+    )
+
+
+def _clear(ranked: Sequence[Row]) -> bool:
+    """Whether the best one's interval is apart from all the others'."""
+    best, *others = ranked
+    if not others or any(row["low"] is None for row in ranked):
+        return False
+    return all(best["low"] > row["high"] or best["high"] < row["low"] for row in others)
+
+
+def _table(study: Row, score: str) -> Table:
+    optimum = study.get("optimum") if score == "mean_reward" else None
+    rows = []
+    for scenario in study["scenarios"]:
+        ranked, cells = _ranked(study, score, scenario), dict[str, str | Note]()
+        for row in ranked:
+            text = _entry(row) + f" ({counted(row['seeds'], 'seed')})" * (
+                row["seeds"] < study["seeds"]
+            )
+            cells[row["learner"]] = (
+                Note(text, "good") if row is ranked[0] and _clear(ranked) else text
+            )
+        rows.append([scenario, *(cells.get(learner, "–") for learner in study["learners"])])
+        rows[-1] += [number(optimum.get(scenario))] if optimum else []
+    return Table([score.replace("_", " "), *study["learners"], *["optimum"] * bool(optimum)], rows)
+
+
+def _verdict(study: Row) -> Verdict:
+    score, rows, failed = study["scores"][0], study["rows"], len(study["failures"])
+    words, reasons, leaders = score.replace("_", " "), [], []
+    for scenario in study["scenarios"]:
+        if ranked := _ranked(study, score, scenario):
+            best, *others = ranked
+            text = f"{scenario}: {best['learner']}, {_entry(best)}"
+            text += f"; next is {others[0]['learner']}, {_entry(others[0])}" if others else ""
+            doubt = " The seeds do not tell it from the rest." * bool(others and not _clear(ranked))
+            reasons.append(Note(f"{text}.{doubt}"))
+            leaders += [best["learner"]] * _clear(ranked)
+    headline = f"No learner is clearly ahead by {words}"
+    if not rows:
+        headline = "Every run failed"
+    elif len(study["learners"]) == 1:
+        headline = f"{study['learners'][0]} alone, by {words}"
+    elif leaders:
+        leader = max(leaders, key=leaders.count)
+        share = f"{leaders.count(leader)} of {counted(len(study['scenarios']), 'scenario')}"
+        headline = f"By {words}, {leader} is clearly ahead in {share}"
+    if failed:
+        reasons.append(
+            Note(f"{failed} of {failed + len(rows)} runs failed, and are left out.", "bad")
+        )
+    numbers = {
+        "runs": f"{len(rows):,}",
+        "seeds": str(study["seeds"]),
+        "plant steps": f"{sum(row['plant_steps'] for row in rows):,}",
+        "test steps": f"{sum(row['test_steps'] for row in rows):,}",
+    }
+    return Verdict(
+        headline, "bad" if not rows else "unsure" if failed else "plain", reasons, numbers
+    )

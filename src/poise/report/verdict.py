@@ -1,0 +1,137 @@
+"""The top of a run's page: whether to put its controller on a machine, and on what evidence."""
+
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from poise.control.controller import Controller
+from poise.report.page import Note, Tone, Verdict, number
+from poise.report.record import Record
+from poise.review.findings import duration
+from poise.store.logs.tally import counted
+
+FEW_STARTS = 20  # with fewer, a fault that shows in one start of seven can still go unseen
+ENOUGH = 0.9  # the share of successes below which a test is failed outright
+WORSE = 1.02  # the ratio of costs from which one controller is called worse than another
+TONES: dict[bool | None, Tone] = {True: "good", False: "bad", None: "plain"}
+
+
+def verdict(record: Record) -> Verdict:
+    controller, folder = record.controller, shlex.quote(str(record.run.folder))
+    numbers = _numbers(record)
+    going = Note(
+        "The run is still going, or was cut short.",
+        "unsure",
+        f"To go on with one that stopped: poise learn {folder} --resume",
+    )
+    if controller is None:
+        return Verdict("Not finished: there is no controller yet", "unsure", [going], numbers)
+    trusted = controller.origin.trusted
+    reasons = [going] * (not record.finished) + _learned(record, controller)
+    tone: Tone
+    if test := record.evaluation:
+        headline, tone = _outcome(test, trusted)
+        reasons = [*_tested(record, test), *reasons]
+        if tone == "good" and any(reason.tone in ("unsure", "bad") for reason in reasons):
+            headline, tone = f"{headline}, with reservations", "unsure"
+    elif not record.finished:
+        headline, tone = "Not finished", "unsure"
+    elif trusted is False:
+        headline, tone = "Not trusted: do not put this controller on a machine", "bad"
+    else:
+        headline = "Trusted, but not yet tested" if trusted else "Not judged, and not yet tested"
+        tone, option = "unsure", " --task FILE" * (not record.task.plant)
+        text = "It has had no test on the plant that played no part in choosing it."
+        reasons.append(Note(text, "unsure", f"Next: poise evaluate {folder}{option}"))
+    return Verdict(headline, tone, reasons, numbers)
+
+
+def _outcome(test: Mapping[str, Any], trusted: bool | None) -> tuple[str, Tone]:
+    own = own_result(test)
+    starts, successes = own["starts"], own["successes"]
+    if own["limit_hits"]:
+        return f"Not ready: it crossed a limit in {own['limit_hits']} of {starts} starts", "bad"
+    if successes is None:
+        if trusted is False:
+            return "Not trusted, though it crossed no limit in its test", "bad"
+        return "Tested; with no goal set, judge it by its figures", "plain"
+    if successes < ENOUGH * starts:
+        return f"Not ready: it succeeded in only {successes} of {starts} starts", "bad"
+    if successes < starts:
+        return (
+            f"Nearly ready: it missed the goal in {starts - successes} of {starts} starts",
+            "unsure",
+        )
+    return "Passed its test", "good"
+
+
+def own_result(test: Mapping[str, Any]) -> dict[str, Any]:
+    return dict(next(entry for entry in test["controllers"] if entry["name"] == test["name"]))
+
+
+def outcome_words(result: Mapping[str, Any]) -> Note:
+    """Sum up one controller in one test."""
+    starts, successes, hits = result["starts"], result["successes"], result["limit_hits"]
+    parts = [f"mean return {number(result['mean_return'])}"]
+    if successes is not None:
+        outside = number(result["seconds_outside"], "s")
+        parts = [f"{successes} of {starts} succeeded", f"{outside} outside the goal"]
+    parts += [counted(hits, "limit hit")] * bool(hits)
+    tone: Tone = "plain" if successes is None else "good" if successes == starts else "unsure"
+    return Note(", ".join(parts), "bad" if hits else tone)
+
+
+def _tested(record: Record, test: Mapping[str, Any]) -> list[Note]:
+    own, length = own_result(test), duration(test["steps"] * record.task.interval)
+    where, summed = "the live plant" if test.get("live") else "a simulator", outcome_words(own)
+    text = f"Tested on {where}, from {counted(own['starts'], 'start')} of {length}: {summed.text}."
+    notes = [Note(text, summed.tone)]
+    if changed := test.get("changed"):
+        notes.append(Note(f"The test differed from the run's task in: {', '.join(changed)}."))
+    if own["starts"] < FEW_STARTS:
+        notes.append(Note("So few starts can miss a fault that is not rare.", "unsure"))
+    for other in test["controllers"]:
+        if other["name"] != own["name"]:
+            gap = own["mean_cost"] - other["mean_cost"]
+            worse = gap > (WORSE - 1) * abs(other["mean_cost"])
+            words = "It did worse than" if worse else "Compared with"
+            text = f"{words} {other['name']}: {outcome_words(other).text}."
+            notes.append(Note(text, "unsure" if worse else "plain"))
+    weak = [name for name, r in own["tests"].items() if outcome_words(r).tone in ("unsure", "bad")]
+    if weak:
+        notes.append(Note(f"Some starts failed in these tests: {'; '.join(weak)}.", "unsure"))
+    return notes
+
+
+def _learned(record: Record, controller: Controller) -> list[Note]:
+    origin, review = controller.origin, record.review
+    problems = [finding for finding in record.findings if finding.level == "problem"]
+    if review and not origin.trusted:
+        notes = [Note(finding.text, "bad") for finding in problems]
+        return [*notes, Note(review["next_experiment"])]
+    opening = "" if review else f"The controller is that of episode {origin.episode}. "
+    notes = [Note(opening + origin.verdict, TONES[origin.trusted])]
+    return notes + [Note(finding.text, "unsure", finding.remedy) for finding in problems]
+
+
+def _numbers(record: Record) -> dict[str, str]:
+    numbers, table, interval = {}, record.run.progress, record.task.interval
+    if test := record.evaluation:
+        own = own_result(test)
+        if own["successes"] is None:
+            numbers["mean return in the test"] = number(own["mean_return"])
+        else:
+            numbers["test starts succeeded"] = f"{own['successes']} of {own['starts']}"
+            numbers["outside the goal, a start"] = number(own["seconds_outside"], "s")
+        numbers["limit hits in the test"] = str(own["limit_hits"])
+    if logged := sum(map(len, record.run.logged)):
+        numbers[f"of logs, {counted(logged, 'step')}"] = duration(logged * interval)
+    if predicted := record.review.get("performance"):
+        ends = dict.fromkeys(number(predicted[end]) for end in ("low", "high"))
+        numbers[f"{predicted['measure']}, predicted"] = " to ".join(ends)
+        numbers[f"{predicted['measure']}, in the log"] = number(predicted["logged"])
+    if not table.empty:
+        last = table.iloc[-1]
+        numbers[f"on the plant, {counted(len(table), 'episode')}"] = duration(last["plant_seconds"])
+        numbers["limit hits while learning"] = str(last["limit_hits"])
+    return numbers
