@@ -70,7 +70,7 @@ def tables(model, path, shown, title=None):
                 rows.append(row)
         yield f"{'###' if place == path or not path else '####'} {heading}"
         about = flat(table.__doc__)
-        about = about.partition("`: ")[2] if about.startswith("`") and "`: " in about else about
+        about = re.sub(r"^`.*?`([:.] |$)", "", about)  # it repeats the heading
         if about:
             yield about[0].upper() + about[1:]
         if rows:
