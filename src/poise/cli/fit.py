@@ -28,5 +28,4 @@ def fit(
         result = poise.fit(
             task, logs, out=out, learner=learner, seed=seed, overrides=overrides(settings), say=say
         )
-    where = f"The controller and its report are in {result.folder}"
-    show(f"{result.verdict}\n{where}", result.summary, as_json)
+    show(str(result), result.summary, as_json)

@@ -11,9 +11,9 @@ from poise.plants.opening import TaskSource
 from poise.review import Evidence, Finding, review_data, review_task
 from poise.review.findings import worst_first
 from poise.store.logs import Sources, read_logs
-from poise.store.logs.tally import counted
 from poise.task import override
 from poise.task.schema import CostFunction
+from poise.words import counted
 
 NO_LOG = "Noise, interval, dead time, state and excitation show only in data: give a log as well."
 

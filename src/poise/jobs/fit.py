@@ -1,7 +1,7 @@
 """`poise.fit`: a controller from logs alone, with a verdict."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 
 from poise.control.controller import Controller
 from poise.errors import InputError
+from poise.jobs.progress import Say
 from poise.learners import DEFAULT, learner_class
 from poise.learners.training import stamp
 from poise.plants import open_task
@@ -18,6 +19,7 @@ from poise.report import leave_report
 from poise.review import Evidence, Verdict, judge
 from poise.review.verdict import FILE, next_experiment
 from poise.store import RunWriter, Setup, default_folder
+from poise.store.keeper import LEARNER
 from poise.store.logs import Sources, read_logs
 from poise.task.schema import CostFunction
 
@@ -30,6 +32,12 @@ class Fit:
     verdict: Verdict
     folder: Path
     summary: dict[str, Any]  # what the command prints with `--json`
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __str__(self) -> str:
+        return f"{self.verdict}\nThe controller and its report are in {self.folder}"
 
     @property
     def trusted(self) -> bool:
@@ -48,7 +56,7 @@ def fit(
     seed: int = 0,
     overrides: Mapping[str, Any] | None = None,
     cost: CostFunction | None = None,
-    say: Callable[[str], None] = lambda text: None,
+    say: Say | None = None,
 ) -> Fit:
     """Learn a controller from logs, judge it, and write a run. No plant is touched.
 
@@ -70,10 +78,11 @@ def fit(
         for name, sent in zip(task.actuators, evidence.commands.T, strict=True):
             if not np.ptp(sent):
                 raise InputError(
-                    f"{data.summary}\nThe actuator '{name}' is constant, at {sent[0]:g}, so the log "
-                    f"cannot show what it does. Check its `column`. {next_experiment(evidence)}"
+                    f"{data.summary}\nThe actuator '{name}' is constant, at {sent[0]:g}, so the "
+                    f"log cannot show what it does. Check its `column`. {next_experiment(evidence)}"
                 )
-        say(f"Fitting {learner} to {data.transitions:,} transitions.")
+        if say:
+            say(f"Fitting {learner} to {data.transitions:,} transitions.")
         began = time.perf_counter()
         fitter.learn(data.episodes)
         choice = stamp(fitter.choose(data.episodes), fitter, data.episodes)
@@ -100,6 +109,7 @@ def fit(
         setup = Setup(command="fit", learner=learner, seed=seed, logs=sources)
         writer.begin(task, setup, data.episodes)
         writer.write(FILE, verdict.to_json())
+        writer.keep_checkpoint({LEARNER + key: array for key, array in fitter.snapshot().items()})
         writer.finish(controller, summary)
     leave_report(writer.folder)
     return Fit(controller, verdict, writer.folder, summary)

@@ -165,7 +165,7 @@ def unexplained(values: Array, causes: Array) -> float:
     causes, values = causes - causes.mean(axis=0), values - values.mean()
     causes = causes / np.maximum(causes.std(axis=0), 1e-9 * np.abs(causes).max() + 1e-300)
     rest = values - causes @ np.linalg.lstsq(causes, values, rcond=1e-9)[0]
-    return float(rest @ rest) * len(values) / (len(values) - causes.shape[1] - 1)
+    return float(rest @ rest * len(values) / (len(values) - causes.shape[1] - 1))
 
 
 @njit(cache=True)
@@ -174,8 +174,9 @@ def _moves(commands: Array, size: float) -> int:
     count, anchor, direction = 0, commands[0], 0.0
     for k in range(1, len(commands)):
         change = commands[k] - anchor
-        if abs(change) >= size:
-            count, anchor, direction = count + 1, commands[k], np.sign(change)
-        elif change * direction > 0:  # a slow ramp is still the same move
+        going = commands[k - 1] != commands[max(k - 2, 0)]
+        if change * direction > 0 and (going or abs(change) < size):  # a ramp is one move
             anchor = commands[k]
+        elif abs(change) >= size:
+            count, anchor, direction = count + 1, commands[k], np.sign(change)
     return count

@@ -1,4 +1,4 @@
-"""What the data say of the plant: how well it can be foreseen, its noise, its pace and its delay."""
+"""What the data say of the plant: how well it is foreseen, its noise, its pace and its delay."""
 
 from collections.abc import Iterator
 
@@ -9,8 +9,9 @@ from poise.control.episode import Episode
 from poise.learners.model.data import changes
 from poise.review.data import histories, unexplained
 from poise.review.evidence import Evidence, robust_spread
-from poise.review.findings import Finding, duration
-from poise.task import Ending
+from poise.review.findings import Finding
+from poise.task import Ending, Task
+from poise.words import counted, duration
 
 GOOD_FORECAST = 0.6  # of the naive error
 EFFECT = 1.25  # wrong commands must make a forecast this much worse
@@ -127,46 +128,55 @@ def review_pace(evidence: Evidence) -> Iterator[Finding]:
     """Sections 4.3, 4.10 and 5.7: the interval and the episode against the plant's own times."""
     task = evidence.task
     sizes = np.abs(step_responses(evidence))
-    delay = int(np.median([model.dead_time for model, _ in evidence.folds]))
+    strongest = int(np.median([model.dead_time for model, _ in evidence.folds]))
+    delays = [0]
     for place, index in enumerate(evidence.judged):
-        name = list(task.sensors)[index]
         size = sizes[sizes[..., place].max(axis=1).argmax(), :, place]
-        # A plant that never settles counts as having answered once it has crossed the data.
-        final = min(size.max(), np.ptp(evidence.readings[:, index]))
-        if final <= 0:
-            continue
-        steps = int(np.argmax(size >= 0.63 * final)) + 1
-        text = f"'{name}' makes 63% of its answer to a step in {duration(steps * task.interval)}"
-        text += f", which is {steps} intervals." if steps > 1 else " or less."
-        if size[min(delay, steps - 1)] > QUICKEST_SHARE * final:
-            yield Finding(
-                "interval",
-                "note",
-                f"{text} The interval is too long to see it move, or to act before it has.",
-                f"Shorten `interval` to {task.interval / 5:.2g} or less, and log as often.",
-            )
-        elif steps > SLOWEST_STEPS:
-            yield Finding(
-                "interval",
-                "problem" if steps > task.episode_steps else "note",
-                f"{text} The interval is too short: one decision changes almost nothing.",
-                f"Lengthen `interval` to about {steps * task.interval / 20:.2g}.",
-            )
-        elif steps > task.episode_steps / 2:
-            remedy = f"Raise `episode_steps` to {5 * steps}."
-            yield Finding("episode length", "note", f"{text} An episode is too short.", remedy)
-        else:
-            yield Finding("interval", "ok", text)
-    if delay:
+        if size.any():
+            # A second lag also puts off a command's strongest effect, but not its first.
+            delays.append(min(strongest, int(np.argmax(size >= 0.03 * size[strongest + 2]))))
+            span = float(np.ptp(evidence.readings[:, index]))
+            yield _pace(task, list(task.sensors)[index], size[delays[-1] :], span)
+    if delay := max(delays):
         given = task.state.command_history
         yield Finding(
             "dead time",
             "problem" if given is not None and given < delay else "note",
             f"A command seems to act after a dead time of {duration(delay * task.interval)}, or "
-            f"{delay} intervals, so the state must hold that many past commands.",
+            f"{counted(delay, 'interval')}, so the state must hold that many past commands.",
             f"`nfq-dyna` sees to it if `[state]` does not say otherwise. For `nfq`, set "
             f"`state.command_history` to {delay + 1}.",
         )
+
+
+def _pace(task: Task, name: str, size: Array, span: float) -> Finding:
+    """Judge the size of a step response, from the end of its dead time on."""
+    far, what = 0.63 * size.max(), "makes 63% of its answer to a step"
+    settles = size.max() < 2 * span
+    if not settles:
+        far = min(span / 2, 5 * (task.sensors[name].tolerance or span / 10))
+        what = f"answers a step by moving {far:.2g}"
+    steps = int(np.argmax(size >= far)) + 1
+    text = f"'{name}' {what} in {duration(steps * task.interval)}"
+    text += f", which is {steps} intervals." if steps > 1 else " or less."
+    if size[0] > (QUICKEST_SHARE * size.max() if settles else far):
+        return Finding(
+            "interval",
+            "note",
+            f"{text} The interval is too long to see it move, or to act before it has.",
+            f"Shorten `interval` to {task.interval / 5:.2g} or less, and log as often.",
+        )
+    if steps > SLOWEST_STEPS:
+        return Finding(
+            "interval",
+            "problem" if steps > task.episode_steps else "note",
+            f"{text} The interval is too short: one decision changes almost nothing.",
+            f"Lengthen `interval` to about {steps * task.interval / 20:.2g}.",
+        )
+    if steps > task.episode_steps / 2:
+        remedy = f"Raise `episode_steps` to {5 * steps}."
+        return Finding("episode length", "note", f"{text} An episode is too short.", remedy)
+    return Finding("interval", "ok", text)
 
 
 def review_memory(evidence: Evidence) -> Iterator[Finding]:

@@ -14,8 +14,8 @@ from poise.learners.model import Model, fit_model
 from poise.learners.model.data import changes, thin
 from poise.task import Task
 
-FOLDS = 3
-BLOCKS = 9  # the data are cut into about this many stretches, which are held out in turn
+FOLDS = 4
+BLOCKS = 12  # the data are cut into about this many stretches, which are held out in turn
 FEWEST_STEPS = 60
 HORIZONS = (5, 40)  # steps; longer free runs say more about chaos than about the model
 STARTS = 60  # forecasts from each held-out stretch
@@ -35,7 +35,7 @@ class Stretch:
         return self.episode.part(self.start, self.stop)
 
     def with_past(self) -> tuple[Episode, int]:
-        """Return the stretch after some steps that fill a model's memory, and how many those are."""
+        """Return the stretch after some steps that fill a model's memory, and their number."""
         past = min(self.start, WARM_UP)
         return self.episode.part(self.start - past, self.stop), past
 

@@ -18,16 +18,10 @@ class Finding:
     remedy: str = ""
 
     def __str__(self) -> str:
-        remedy = f"\n{'':9}Remedy: {self.remedy}" if self.remedy else ""
-        return f"{self.level:9}{self.topic.capitalize()}: {self.text}{remedy}"
+        remedy = f"\nRemedy: {self.remedy}" if self.remedy else ""
+        words = f"{self.topic.capitalize()}: {self.text}{remedy}"
+        return f"{self.level:9}" + words.replace("\n", f"\n{'':9}")
 
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: _ORDER.index(finding.level))
-
-
-def duration(seconds: float) -> str:
-    for unit, size in (("hours", 3600), ("minutes", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds / size:.3g} {unit}"
-    return f"{seconds:.3g} s"

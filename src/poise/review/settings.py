@@ -3,8 +3,9 @@
 import math
 from collections.abc import Iterator
 
-from poise.review.findings import Finding, duration
+from poise.review.findings import Finding
 from poise.task import Task
+from poise.words import duration
 
 SHORTEST_EPISODE = 20
 REACH_SHARE = 1 / 3  # of an episode, which reaching the goal should take (section 4.10)

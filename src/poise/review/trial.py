@@ -21,6 +21,7 @@ MOST_STEPS = 2000
 GAIN, LOAD = 0.05, 0.02  # how far off each modelled actuator may be
 HELD = 0.8  # the share of starts that must succeed,
 WORST_HELD = 0.5  # and in the least kind model
+NEARLY = 0.95  # of the second half of a test in the goal, which there counts as success too
 FAILED = 0.05
 ASTRAY = 0.25  # the share of steps that may lie outside the data,
 MARGIN = 0.15  # by more than this share of their span
@@ -41,7 +42,7 @@ class _Still:
     """Holds the commands at their logged mean."""
 
     def __init__(self, commands: Array) -> None:
-        self._commands = commands.mean(axis=0)[:, None]
+        self._commands: Array = commands.mean(axis=0)[:, None]
 
     def reset(self, count: int = 1) -> None:
         """It has no memory."""
@@ -103,7 +104,9 @@ class Trial:
         remedy = "Record more data, or try another learner."
         if task.has_goal_set:
             held = [(result.successes or 0) / STARTS for result in scores]
-            good = np.mean(held) >= HELD and min(held) >= WORST_HELD
+            # One model's noise may just graze the edge of the goal. Its dynamics must not fail.
+            nearly = min(np.mean([self._nearly_held(e) for e in run]) for run in self.runs)
+            good = np.median(held) >= HELD and max(nearly, min(held)) >= WORST_HELD
             text = f"it succeeds from {_between(held, '.0%')} of the starts"
             remedy = (
                 "Check that the commands can hold every target, and that `tolerance` and "
@@ -131,6 +134,12 @@ class Trial:
         if good and failed <= FAILED:
             return Finding("prediction", "ok", text)
         return Finding("prediction", "problem", text, remedy)
+
+    def _nearly_held(self, episode: Episode) -> bool:
+        late = changes(self.task, episode.targets, episode.readings[1:])[self.steps // 2 :]
+        widths = [sensor.tolerance or np.inf for sensor in self.task.sensors.values()]
+        inside = (np.abs(late) <= widths).all(axis=1)
+        return len(episode) == self.steps and bool(inside.mean() >= NEARLY)
 
     def beside_the_log(self, recorded: Sequence[Episode]) -> Performance:
         """Compare with whatever drove the plant in the log, on its set points if it had any."""
@@ -165,7 +174,7 @@ class Trial:
                     targets=targets,
                 )
             errors.append(_error(task, runs, index))
-        windows = [cut(recorded[longest], first, first + self.steps) for first in firsts]
+        windows = [recorded[longest].part(first, first + self.steps) for first in firsts]
         return Performance(measure, min(errors), max(errors), _error(task, windows, index))
 
 

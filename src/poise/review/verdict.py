@@ -8,9 +8,10 @@ from poise.learners import Choice
 from poise.review.data import review_coverage, review_excitation, review_ranges
 from poise.review.dynamics import review_forecasts, review_memory, review_noise, review_pace
 from poise.review.evidence import Evidence
-from poise.review.findings import Finding, duration, worst_first
+from poise.review.findings import Finding, worst_first
 from poise.review.trial import Performance, Trial, describe
 from poise.store.logs import Logs
+from poise.words import duration
 
 FORMAT = 1
 FILE = "verdict.json"

@@ -14,8 +14,8 @@ from poise.task.signals import Column
 
 HEAD_ROWS = 300  # the header must be among these
 UNIT_ROWS = 3  # at most this many rows of units and remarks lie between it and the data
-OWN_TIME = "poise_time"  # the first column of the log of `poise run`
 TIME_NAMES = ("time", "timestamp", "datetime", "date time", "date/time", "t")
+TAG_NAMES = ("tag", "tagname", "tag name", "name", "variable", "signal", "point", "item")
 _UNIT = re.compile(r"\s*[(\[][^()\[\]]*[)\]]$")
 
 Rows = Sequence[Sequence[str]]
@@ -45,14 +45,10 @@ def command_key(name: str) -> str:
 
 def applicable(task: Task, header: Sequence[str]) -> Task:
     """Return the task without its columns if Poise wrote the log, under the signals' own names."""
-    if not {*task.sensors, *task.actuators} <= set(header):
+    own = [*header[:2], *header[-1:]] == ["episode", "time", "event"]
+    if not (own and {*task.sensors, *task.actuators} <= set(header)):
         return task
-    if header[0] == OWN_TIME:
-        log = Log(time=OWN_TIME)
-    elif [*header[:2], header[-1]] == ["episode", "time", "event"]:
-        log = Log(time="time", terminated="event")
-    else:
-        return task
+    log = Log(time="time", terminated="event")
     columns = {"column": None, "target_column": None}
     sensors = {name: s.model_copy(update=columns) for name, s in task.sensors.items()}
     actuators = {name: a.model_copy(update={"column": None}) for name, a in task.actuators.items()}
@@ -226,7 +222,8 @@ def locate_long(rows: Rows, task: Task) -> Layout | None:
         signals = [w.column for w in signal_wants(task).values() if isinstance(w.column, str)]
         columns = [sorted(set(column)) for column in zip(*data, strict=False)]
         tags = [p for p, cells in enumerate(columns) if any(find(s, cells) for s in signals)]
-        tags += [p for name in ("tag", "tagname", "tag name") for p in find(name, names)]
+        if log.value or find("value", names):  # the first rows may all be of other tags
+            tags += [place for name in TAG_NAMES for place in find(name, names)]
         if not tags:
             return None
         wants["log.tag"] = Wanted(tags[0] + 1)

@@ -1,7 +1,6 @@
 """A table's cells as numbers on one time axis, whether the table is wide or long."""
 
 import re
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -16,23 +15,14 @@ from poise.store.logs.columns import (
     find,
     fold,
     match,
-    reading_key,
     signal_wants,
 )
-from poise.store.logs.resample import Signals, gaps, mean_between
+from poise.store.logs.resample import Signals
 from poise.store.logs.tables import Table
 from poise.store.logs.tally import Tally
+from poise.store.logs.traces import Trace, align
 
 MISREAD_SHARE = 0.02  # more unreadable cells with digits than this are a format, not mishaps
-MAX_HELD_ROWS = 5_000_000
-
-
-@dataclass(frozen=True)
-class Trace:
-    """The values of one signal at the times when they were stored."""
-
-    time: Array
-    values: Array
 
 
 def read_signals(table: Table, tally: Tally) -> Signals:
@@ -48,7 +38,7 @@ def read_signals(table: Table, tally: Tally) -> Signals:
     if "log.quality" in table.columns:
         spoilt |= cells.where(table.columns["log.quality"], "bad|uncertain")
     if "log.tag" in table.columns:
-        return _aligned(_long(table, time, spoilt, tally), table, tally)
+        return align(_long(table, time, spoilt, tally), table.task, tally)
     return _wide(table, time, spoilt, tally)
 
 
@@ -82,8 +72,8 @@ def _wide(table: Table, time: Array, spoilt: Mask, tally: Tally) -> Signals:
     timed = np.flatnonzero(np.isfinite(time))  # any other row leaves a gap, unless it was no row
     if task.log.max_gap:
         stored = {key: timed[(~absent[key] | spoilt)[timed]] for key in keys}
-        traces = {key: _trace(time[rows], values[key][rows]) for key, rows in stored.items()}
-        return _aligned(traces, table, tally)
+        traces = {key: Trace.in_order(time[at], values[key][at]) for key, at in stored.items()}
+        return align(traces, task, tally)
     order = timed if "log.episode" in keys else timed[times.in_order(time[timed], tally.notes)]
     time = times.separate(time[order])
     columns = {key: column[order] for key, column in values.items()}
@@ -107,79 +97,9 @@ def _long(table: Table, time: Array, spoilt: Mask, tally: Tally) -> dict[str, Tr
         rows = np.flatnonzero(codes == place)
         values = _numbers(table, "log.value", key, rows)
         bad[rows], used[rows] = np.isnan(values), True
-        traces[key] = _trace(time[rows], np.where(spoilt[rows], np.nan, values))
+        traces[key] = Trace.in_order(time[rows], np.where(spoilt[rows], np.nan, values))
     _count_bad(table, {"log.value": bad}, spoilt & used, time, tally)
     return traces
-
-
-def _trace(time: Array, values: Array) -> Trace:
-    """Sort by time. Where a clock was put back, two records overlap, and neither can be used."""
-    backs = np.flatnonzero(np.diff(time) < -2 * times.usual_spacing(time)) + 1
-    if len(backs) <= min(len(time) / 10, 100):  # more are rows in no order
-        for back in backs:
-            before, after = time[:back], time[back:]
-            overlap = (time >= max(before.min(), after.min())) & (time <= before.max())
-            values = np.where(overlap & (time <= after.max()), np.nan, values)
-    order = np.argsort(time, kind="stable")
-    return Trace(time[order], values[order])
-
-
-def _aligned(traces: dict[str, Trace], table: Table, tally: Tally) -> Signals:
-    """Put every signal on the stamps of the most frequent reading. No later value is used."""
-    task, longest = table.task, table.task.log.max_gap
-    readings = [reading_key(name) for name in task.sensors]
-    for key, trace in traces.items():
-        if (trace.time[1:] == trace.time[:-1]).mean() > 0.25 if len(trace.time) > 1 else False:
-            traces[key] = trace = Trace(times.separate(trace.time), trace.values)
-        final = np.r_[np.diff(trace.time) != 0, True]
-        tally.repeated += int((~final).sum())
-        traces[key] = Trace(trace.time[final], trace.values[final])
-    time = max((traces[key].time for key in readings), key=len)
-    spacing = times.usual_spacing(time)
-    if longest:
-        time, spacing = _grid(time, task.interval, longest, table.source), task.interval
-    fewest = min(len(traces[key].time) for key in readings)
-    columns, lacking = {}, np.zeros(len(time), bool)
-    scan = time + 0.2 * spacing * (not longest)  # the tags of one scan are stamped a moment apart
-    for key, trace in traces.items():
-        own = times.usual_spacing(trace.time)
-        sampled = key in readings or (not longest and len(trace.time) > 0.9 * fewest)
-        if sampled:  # its values go stale
-            holes = np.diff(trace.time) > longest if longest else gaps(trace.time, task.interval)
-            stale = np.flatnonzero(np.r_[holes, True])
-            # A reading is an instant, but a command lasts until the next was due.
-            life = (longest or 0) * (key in readings) or own * (0.5 if key in readings else 1)
-            before = np.searchsorted(trace.time, scan, "right") - 1
-            lacking |= np.r_[holes, False][before] & (scan >= trace.time[before] + life)
-            trace = Trace(
-                np.insert(trace.time, stale + 1, trace.time[stale] + life),
-                np.insert(trace.values, stale + 1, np.nan),
-            )
-            if longest:
-                tally.bridged += int((np.diff(traces[key].time)[~holes] > 1.5 * spacing).sum())
-        elif key.startswith("actuators"):
-            name = key.removeprefix("actuators.").removesuffix(".column")
-            tally.notes.append(f"'{name}' was stored only now and then; each value holds.")
-        latest = np.searchsorted(trace.time, scan, "right") - 1
-        columns[key] = np.where(latest < 0, np.nan, trace.values[latest])
-        if key.startswith("actuators") and not (sampled and abs(own - spacing) < 0.1 * spacing):
-            columns[key][:-1] = mean_between(trace.time, trace.values, time)
-    tally.gaps += int((lacking[1:] & ~lacking[:-1]).sum())
-    return Signals(time, columns)
-
-
-def _grid(time: Array, interval: float, longest: float, source: str) -> Array:
-    """Return times one interval apart, through each stretch that has no longer gap."""
-    cuts = np.flatnonzero(np.diff(time) > longest)
-    starts, ends = time[np.r_[0, cuts + 1]], time[np.r_[cuts, -1]]
-    if (ends - starts).sum() / interval > MAX_HELD_ROWS:
-        raise InputError(
-            f"{source}: it spans over {MAX_HELD_ROWS:,} intervals. Export a shorter time, or "
-            "choose a longer `interval`."
-        )
-    counts = ((ends - starts) / interval + 1 + 1e-6).astype(int)
-    parts = [start + interval * np.arange(n) for start, n in zip(starts, counts, strict=True)]
-    return np.asarray(np.concatenate(parts) + 1e-9 * interval)
 
 
 def _numbers(table: Table, column_key: str, key: str, rows: Indices) -> Array:

@@ -32,6 +32,7 @@ MAX_LINE = 100_000  # characters in one of the first lines
 BLANKS = r"\s+"
 _WORDS = re.compile(r'"[^"]*"|\S+(?: [(\[][^()\[\]]*[)\]])?')  # `Time (s)` is one name
 _DATE_AND_CLOCK = rb"(?m)(?<!\S)(\d+[-./]\d+[-./]\d+ \d+:\S+(?: [AP]M)?)"
+_MONITOR = rb"(?m)^\d\d:\d\d:\d\d\.\d{3} -> "  # Arduino's serial monitor puts it before each line
 _BAD = ["Bad", "BAD", "bad"]  # any other word does as well, but is slower to read
 
 
@@ -142,6 +143,8 @@ def _text(path: Path, task: Task) -> Table:
     content = _decode(path)
     if not content.strip():
         raise InputError(f"{path}: the file is empty. Export the log again.")
+    if re.match(_MONITOR, content):
+        content = re.sub(_MONITOR, b"", content)
     reader = io.BytesIO(content)
     raw = [line for _ in range(HEAD_ROWS) if (line := reader.readline(MAX_LINE))]
     lines = [line.decode(errors="replace").rstrip("\n") for line in raw]

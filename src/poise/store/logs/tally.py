@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from poise.words import counted
+
 
 @dataclass
 class Tally:
@@ -27,7 +29,3 @@ class Tally:
         gave = f"{counted(self.transitions, 'transition')} in {counted(self.episodes, 'episode')}"
         parts = [f"{counted(self.rows, 'row')} gave {gave}", *filter(counts.get, counts)]
         return " ".join([f"{self.source}: {'; '.join(parts)}.", *self.notes])
-
-
-def counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'s' * (count != 1)}"

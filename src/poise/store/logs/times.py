@@ -183,10 +183,10 @@ def in_order(time: Array, notes: list[str]) -> Indices:
     return order
 
 
-def separate(time: Array) -> Array:
+def separate(time: Array, *, often: bool = False) -> Array:
     """Give rows with the same stamp times of their own, where the stamps are merely coarse.
 
-    What is still repeated afterwards was written twice.
+    What is still repeated afterwards was written twice. With `often`, so was any rare repeat.
     """
     steps, tick = np.diff(time), usual_spacing(time)
     if not tick or steps.all():
@@ -202,6 +202,8 @@ def separate(time: Array) -> Array:
         late = np.where(whole & ~inner, counts - sizes, 0)
         place = np.arange(len(time)) - np.repeat(firsts - late, sizes)
         return np.asarray(time + place * np.repeat(np.where(whole, apart, tick) / counts, sizes))
+    if often:
+        return time
     # A stamp that was rounded the wrong way leaves a hole beside the repeat.
     hole = np.abs(steps / tick - 2) < 0.5
     early = (steps == 0) & np.r_[hole[1:], False]

@@ -1,0 +1,129 @@
+"""`poise check`: each flaw is found, with a remedy, and a sound task is left in peace."""
+
+import json
+
+import numpy as np
+import pytest
+from logs.lagging import TASK, Lag, log_of, steps
+from scipy.signal import lfilter
+
+import poise
+from poise.cli import main
+
+
+def raised(review):
+    findings = [finding for finding in review.findings if finding.level != "ok"]
+    assert all(finding.remedy for finding in findings)
+    return {finding.topic: finding for finding in findings}
+
+
+def test_a_sound_task_with_a_good_log_has_nothing_to_mend():
+    review = poise.check(TASK, log_of(steps()), plant=Lag())
+    assert not raised(review)
+    assert review.ok
+    assert review.simulated_steps > 0
+    assert "noise of about 0.02" in str(review)
+    assert "which is 8 intervals" in str(review)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "topic"),
+    [
+        ({"episode_steps": 900}, "step cost"),
+        ({"cost.failure": 0.1, "sensors.y.limits": [0, 10]}, "step cost"),
+        ({"episode_steps": 5}, "episode length"),
+        ({"discount": 0.5}, "discount"),
+        ({"sensors.y.limits": [0, 7.1]}, "goal"),
+        ({"sensors.y.period": 0.5}, "goal"),
+        ({"sensors.z.target": 1}, "goal"),
+        ({"actuators.u.rate_limit": 0.01}, "actions"),
+    ],
+)
+def test_a_flaw_of_the_task(overrides, topic):
+    assert set(raised(poise.check(TASK, overrides=overrides))) == {topic}
+
+
+def test_the_step_cost_that_is_proposed_mends_it():
+    long = {"episode_steps": 900}
+    assert "0.002" in raised(poise.check(TASK, overrides=long))["step cost"].remedy
+    assert poise.check(TASK, overrides=long | {"cost.step": 0.002}).ok
+
+
+def ringing():
+    u = steps(rows=600)
+    hidden = lfilter([0, 0.004], np.poly([0.9, 0.8, 0.8]), u)
+    return {"y": hidden + np.random.default_rng(0).normal(0, 0.01, 600), "u": u}
+
+
+FLAWS = {
+    "noise": (lambda: log_of(steps(), noise=0.3), "noise", "Widen"),
+    "a coarse sensor": (lambda: log_of(steps()).round({"y": 0}), "noise", "steps of 1"),
+    "a long interval": (lambda: log_of(steps(), steps=0.3), "interval", "too long"),
+    "a short interval": (
+        lambda: log_of(steps(rows=3000, hold=300), steps=200),
+        "interval",
+        "too short",
+    ),
+    "dead time": (
+        lambda: log_of(np.roll(steps(), 5)).assign(u=steps()),
+        "dead time",
+        "5 intervals",
+    ),
+    "a hidden state": (ringing, "state", "not Markov"),
+    "a constant command": (lambda: log_of(np.full(99, 5.0)), "excitation", "5 throughout"),
+    "a code for bad": (
+        lambda: log_of(steps()).assign(y=lambda log: log.y.mask(log.index == 99, -999)),
+        "readings",
+        "leaps",
+    ),
+}
+
+
+@pytest.mark.parametrize("case", FLAWS)
+def test_a_flaw_that_a_log_shows(case):
+    make, topic, words = FLAWS[case]
+    assert words in str(raised(poise.check(TASK, make()))[topic])
+
+
+def test_commands_that_move_together_are_found():
+    log = log_of(steps()).assign(v=lambda log: log.u / 2)
+    review = poise.check(TASK, log, overrides={"actuators.v.range": [0, 10]})
+    assert "told apart" in raised(review)["excitation"].text
+
+
+def test_a_live_plant_is_never_touched():
+    class Live:
+        live = True
+
+        def reset(self, seed=None):
+            pytest.fail("it was reset")
+
+        def step(self, commands):
+            pytest.fail("it was driven")
+
+    review = poise.check(TASK, plant=Live())
+    assert review.simulated_steps == 0
+    assert "no safe value" in str(review)
+
+
+def test_a_simulator_that_ignores_its_command_is_found():
+    class Deaf(Lag):
+        def step(self, commands):
+            return super().step({"u": 5})
+
+    assert "changed no reading" in raised(poise.check(TASK, plant=Deaf()))["plant"].text
+
+
+def test_settings_of_learners_and_tests_are_checked_too():
+    with pytest.raises(poise.InputError, match="epochs"):
+        poise.check(TASK, overrides={"learner.nfq.epocs": 3})
+    with pytest.raises(poise.InputError, match="interval"):
+        poise.check(TASK, overrides={"tests.slow.intervall": 3})
+
+
+def test_the_command(capsys):
+    with pytest.raises(SystemExit) as end:
+        main(["check", "cartpole", "--set", "cost.step=0.1", "--json"])
+    result = json.loads(capsys.readouterr().out)
+    assert (end.value.code, result["ok"]) == (0, False)
+    assert result["findings"][0]["topic"] == "step cost"
