@@ -15,7 +15,7 @@ from poise.errors import InputError, PlantError
 from poise.task import task_data
 
 RELAY = {"actuators.u": {"range": None, "levels": [1, 2], "safe": 1.5}}  # never safe by chance
-QUICK = {"learner": "random", "tell": None, "yes": True}
+QUICK = {"learner": "random", "say": None, "yes": True}
 
 
 @pytest.mark.parametrize("name", ["SIGHUP", "SIGKILL"])

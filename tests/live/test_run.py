@@ -137,6 +137,14 @@ def test_far_outside_its_data_the_baseline_takes_over_until_the_readings_are_bac
     assert done.alarm_count == 1
 
 
+def test_far_outside_its_data_it_does_not_take_the_plant_from_a_plc(stored):
+    with closing(Plc()) as plc:
+        plc.words[0] = 300
+        table = plc.table(enable=word(4), readback={"u": word(3)})
+        done = poise.run(stored(plant=table), steps=5, yes=True)
+    assert (plc.writes, done.steps, "far outside" in done.trip) == ([], 0, True)
+
+
 def test_a_shadow_writes_nothing_even_at_a_limit_and_logs_both_commands(stored):
     with closing(Plc()) as plc:
         plc.words[:2] = 50, -150 % 65536

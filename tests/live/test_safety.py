@@ -133,6 +133,23 @@ def test_a_failed_safe_write_is_loud_and_wins_over_a_signal():
         play(plant, observers=at_step(1, interrupt))
 
 
+def test_the_safe_action_outlasts_a_short_outage(monkeypatch):
+    monkeypatch.setattr("poise.plants.live.plant.SAFE_SECONDS", 60)
+    rig, divisors = Rig(), iter([1, 0, 0, 0, 0, 0, 0])
+    rig.on_step = lambda command: 1 / next(divisors, 1)
+    with pytest.raises(PlantError) as caught, permitted(live_task(), rig) as plant:
+        play(plant)
+    assert (caught.type, rig.sent[-1]) == (PlantError, 0)
+
+
+def test_a_slow_device_is_not_taken_for_a_loop_that_hangs():
+    rig = Rig()
+    rig.on_step = lambda command: time.sleep(1.2 * (len(rig.sent) == 1))
+    with permitted(live_task(), rig) as plant:
+        play(plant)
+    assert rig.sent[:4] == [1, 1, 1, 0]
+
+
 def test_a_limit_is_followed_by_the_safe_value_and_then_nothing_moves():
     rig, seen = Rig(gain=2.5), []
     with permitted(live_task(), rig) as plant:

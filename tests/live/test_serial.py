@@ -98,6 +98,13 @@ def test_junk_while_running_ends_safe():
         until(lambda: wire.heard.splitlines()[-1].startswith(b"u=0"))
 
 
+def test_a_device_that_does_not_follow_its_commands_ends_the_episode():
+    with Wire(repeating(b"y=1 u=0\n")) as wire:
+        task = serial_task(wire, timeout=1)
+        with pytest.raises(PlantError, match="not followed"), permitted(task) as plant:
+            play(plant, steps=5000)
+
+
 def test_a_counter_that_stands_still_is_stale():
     with Wire(repeating(b"y=1 n=7\n")) as wire:
         task = serial_task(wire, counter="n", timeout=0.1)

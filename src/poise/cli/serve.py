@@ -10,6 +10,7 @@ from poise.cli.options import Settings, TaskName, overrides
 from poise.cli.output import say, working
 from poise.errors import InputError
 
+SIGNALS = ("sensors", "actuators")
 MARK = "# Written by `poise serve`, which replaces its address at each start.\n"
 
 
@@ -54,6 +55,9 @@ def serve(
     with server, suppress(KeyboardInterrupt):
         data = task_data(server.task)
         if earlier:  # the user's own changes stay
+            names = [[list(t.get(key, ())) for key in SIGNALS] for t in (earlier, data)]
+            if names[0] != names[1] or earlier.get("interval") != data["interval"]:
+                raise InputError(f"{out}: it holds another task. Delete it, or name another file.")
             kept = {
                 k: v for k, v in earlier.get("plant", {}).items() if k in ("between", "timeout")
             }

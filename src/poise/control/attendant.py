@@ -200,21 +200,24 @@ class Attendant:
 
     def _keep(self) -> None:
         plant, interval = self._plant, self._plant.task.interval
-        stall = max(STALL_SECONDS, STALL_STEPS * interval)
-        pause, relieved = 0.0, 0.0
+        # A stall is counted in this thread's own turns: if the whole process was held up, or
+        # the device was slow, the loop is about to go on by itself.
+        patience = max(STALL_STEPS, round(STALL_SECONDS / interval))
+        pause, seen, idle_turns = 0.0, 0.0, 0
         while not self._done.wait(pause):
             with plant.lock:
-                # Once it has relieved a stalled loop, it goes on until the loop sends again.
-                stalled = plant.tended == relieved
-                now = time.monotonic()
-                pause = plant.tended + (stall if self._busy and not stalled else interval) - now
                 if self._done.is_set() or plant.fault:
                     return
-                if pause <= 0:
-                    self._holding = self._holding and (stalled or not self._busy)
+                now = time.monotonic()
+                idle_turns = idle_turns + 1 if plant.tended == seen else 0
+                ours = not self._busy or idle_turns >= patience
+                if self._busy and idle_turns == patience:
+                    self._holding = False
+                if ours and now >= plant.tended + interval:
                     self._tend()
-                    plant.tended = relieved = now
-            pause = min(max(pause, 0.0), interval)
+                    plant.tended = now
+                seen = plant.tended
+                pause = max(0.0, seen + interval - time.monotonic()) if ours else interval
 
     def _tend(self) -> None:
         plant = self._plant

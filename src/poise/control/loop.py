@@ -59,7 +59,7 @@ def drive(
             escort.begin()
         for observer in observers:
             observer(frame)
-        for step in range(steps):
+        for step in range(0 if frame.ended.all() else steps):
             if step in targets:
                 frame.targets[:] = targets[step]
             if escort:

@@ -8,7 +8,7 @@ from poise.control.controller import Controller
 from poise.errors import InputError, suggest
 from poise.plants.opening import TaskSource, open_task
 from poise.task import Task, override, task_data
-from poise.task.files import BUILTIN, locate, read_toml
+from poise.task.files import BUILTIN, anchored, locate, read_toml
 
 GUARDS = {"sensors": ("limits", "rate_limits"), "actuators": ("safe", "rate_limit")}
 LEARNED_FOR = {"target", "target_range", "period", "levels", "range", "increments", "authority"}
@@ -73,8 +73,4 @@ def _tables(source: TaskSource) -> tuple[Mapping[str, Any], str]:
         task = open_task(source)
         return task_data(task), task.source
     path = locate(source, BUILTIN, "task")
-    data = read_toml(path)
-    plant = data.get("plant")
-    if isinstance(plant, dict) and ".py:" in str(plant.get("class")):
-        plant["class"] = str(path.resolve().parent / plant["class"])
-    return data, str(source)
+    return anchored(read_toml(path), path), str(source)

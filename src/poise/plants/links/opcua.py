@@ -178,7 +178,8 @@ class OpcUaLink(TagLink[Node]):
         for tag, result in zip(tags, results, strict=True):
             self._check(result.StatusCode, f"reading {tag.node}")
             value = result.Value.Value if result.Value else None
-            values.append(tag.from_raw(value) if isinstance(value, int | float) else value)
+            # What is no number may still serve as a stamp, but must not pass for a reading.
+            values.append(tag.from_raw(value) if isinstance(value, int | float) else repr(value))
         return values
 
     def store(self, values: Sequence[tuple[Node, float]]) -> None:

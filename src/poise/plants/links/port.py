@@ -19,6 +19,7 @@ class Port:
         self._name, self._baud, self._timeout = name, baud, timeout
         self._serial: Any = None
         self._torn = False  # the start of the line that is coming in has been lost
+        self._lost = False
         self._cut = False  # the last write may have ended within a line
 
     def open(self) -> None:
@@ -27,6 +28,7 @@ class Port:
             self._serial = serial.Serial(
                 self._name, self._baud, timeout=0, write_timeout=self._timeout, exclusive=True
             )
+        self._lost = False
 
     def lines(self) -> list[bytes]:
         """Return the whole lines that came since the last call; none if they may be old."""
@@ -44,6 +46,9 @@ class Port:
         return [line.strip() for line in lines if line.strip()]
 
     def send(self, line: str) -> None:
+        if self._lost:  # a USB port that was unplugged comes back only if it is opened again
+            self.close()
+            self.open()
         with self._guarded("writing failed"):
             text, self._cut = "\n" * self._cut + line, True
             self._serial.write(text.encode())
@@ -59,6 +64,7 @@ class Port:
         try:
             yield
         except Exception as error:  # pyserial lets termios errors through, which are no OSError
+            self._lost = not isinstance(error, need("serial", "serial").SerialTimeoutException)
             raise PlantError(
                 f"{self.place}: {what} ({error}). Check the cable, the port's name, and that no "
                 "other program has it open."

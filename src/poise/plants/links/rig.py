@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from poise.arrays import Array
-from poise.errors import InputError
+from poise.errors import InputError, PlantError
 from poise.plants.live.link import Link, Values
-from poise.plants.python import ClassPlant
+from poise.plants.python import ClassPlant, raised
 from poise.task import Task
 
 
@@ -17,7 +17,7 @@ class RigLink(Link):
 
     polled = False
 
-    def __init__(self, task: Task, rig: object) -> None:
+    def __init__(self, task: Task, rig: Any) -> None:
         super().__init__(task, timeout=0)
         self.place = f"The class {type(rig).__name__}"
         self.watchdog = bool(getattr(rig, "watchdog", False))
@@ -44,7 +44,10 @@ class RigLink(Link):
                 f"{self.place} gives readings only when it is driven. To watch it without "
                 "writing, give it a method `read()` that returns them."
             )
-        reply = self._plant._call("read")
+        try:
+            reply = self._rig.read()
+        except Exception as error:
+            raise PlantError(f"{self.place}: `read` {raised(error)}. Mend the plant.") from error
         return reply if isinstance(reply, Mapping) else {}
 
     def write(self, commands: Values) -> None:

@@ -1,6 +1,8 @@
 """Lines of `name=value` over a serial port. docs/links.md describes the protocol."""
 
 import re
+import time
+from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
@@ -71,6 +73,8 @@ class SerialLink(Link):
         self._needed = [self._names[name] for name in task.sensors]
         self._needed += [settings.counter] if settings.counter else []
         self._line, self._count = b"", 0
+        self._sent: deque[Values] = deque(maxlen=2)  # an echo may be one command behind
+        self._deaf_since: float | None = None
 
     def open(self) -> None:
         self._port.open()
@@ -85,6 +89,7 @@ class SerialLink(Link):
             return {}, self._stamp
         if not (fields := self._fields()):
             raise self._foreign("its newest line is no reading")
+        self._check_echo()
         values = {name: fields[field] for name, field in self._names.items() if field in fields}
         return values, fields[self._settings.counter] if self._settings.counter else self._count
 
@@ -94,6 +99,7 @@ class SerialLink(Link):
 
     def write(self, commands: Values) -> None:
         fields = {self._names[name]: value for name, value in commands.items()}
+        self._sent.append(commands)
         self._port.send(format_line(fields | ({BEAT: self.next_beat()} if self.watchdog else {})))
 
     def make_safe(self, safe: Values) -> None:
@@ -126,6 +132,17 @@ class SerialLink(Link):
             if abs(fields.get(self._names[name], value) - value) > ECHO_SHARE * (high - low):
                 return False
         return True
+
+    def _check_echo(self) -> None:
+        if not self._sent or any(map(self._shows, self._sent)):
+            self._deaf_since = None
+        elif self._deaf_since is None:
+            self._deaf_since = time.monotonic()
+        elif time.monotonic() > self._deaf_since + self.timeout:
+            raise PlantError(
+                f"{self.place}: the device has not followed its commands for {self.timeout:g} s. "
+                f"{self._heard()}. Check the cable, and the device's own cut-outs."
+            )
 
     def _heard(self) -> str:
         if self._port.partial:

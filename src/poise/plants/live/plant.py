@@ -16,7 +16,8 @@ from poise.plants.live.link import Link, NotSafeError, TakenBackError
 from poise.plants.live.signals import WIND_DOWN_SECONDS, Signals
 from poise.task import Actuator, Task
 
-SAFE_ATTEMPTS = 3
+SAFE_ATTEMPTS, SAFE_SECONDS = 3, 3.0  # the safe action is tried for at least both
+RETRY_SECONDS = 0.05
 
 
 class Attendant(Protocol):
@@ -155,11 +156,13 @@ class LivePlant:
         with self.signals.deferred(WIND_DOWN_SECONDS), self.lock:
             if not self.driven:
                 return
-            for _ in range(SAFE_ATTEMPTS):
+            deadline, attempts = time.monotonic() + SAFE_SECONDS, 0
+            while attempts < SAFE_ATTEMPTS or time.monotonic() < deadline:
                 try:
                     self.link.make_safe(self.safe)
                 except PlantError as error:
-                    cause = error
+                    cause, attempts = error, attempts + 1
+                    time.sleep(RETRY_SECONDS)
                 else:
                     self.driven, self.tended = False, time.monotonic()
                     if not self.link.hands_back:
