@@ -41,9 +41,8 @@ def cases(seed):
         yield name, task, "wrong column", False, make.wrong_column(task, steps, other)
         if name in ("Oven", "Tank"):
             yield name, task, "100 rows", False, steps[:100]
-            narrow = open_task(
-                task, {"actuators.u.range": [0, task.actuators["u"].bounds[1] / 2.5]}
-            )
+            most = 0.4 * task.actuators["u"].bounds[1]
+            narrow = open_task(task, {"actuators.u.range": [0, most]})
             yield name, task, "small commands", False, make.steps(narrow, seed)
     for name in ("cstr", "four-tank"):
         task = open_task(Path(__file__).parents[1] / "process" / f"{name}.toml")

@@ -92,6 +92,7 @@ FORMS = {
     "jitter": text(Time=SECONDS + np.random.default_rng(0).uniform(-0.6, 0.6, 30)),
     "a drifting clock": text(Time=SECONDS * 1.02),
     "coarse stamps": text(Time=(SECONDS + 4) // 10 * 10),
+    "stamps in bursts": text(Time=np.where(SECONDS < 58, SECONDS // 6 * 6 + SECONDS % 6 / 99, 58)),
     "a row twice": text(CLEAN.iloc[sorted([*range(30), 7])]),
     "every row twice": text(CLEAN.iloc[sorted([*range(30)] * 2)]),
     "newest first": text(CLEAN.iloc[::-1]),

@@ -75,7 +75,7 @@ def _wide(table: Table, time: Array, spoilt: Mask, tally: Tally) -> Signals:
         traces = {key: Trace.in_order(time[at], values[key][at]) for key, at in stored.items()}
         return align(traces, task, tally)
     order = timed if "log.episode" in keys else timed[times.in_order(time[timed], tally.notes)]
-    time = times.separate(time[order])
+    time = times.separate(times.steady(time[order], task.interval, tally.notes))
     columns = {key: column[order] for key, column in values.items()}
     kept = np.r_[np.diff(time) != 0, True] | ends[order]
     tally.repeated = int((~kept).sum())

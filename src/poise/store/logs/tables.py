@@ -198,7 +198,7 @@ def _text(path: Path, task: Task) -> Table:
     garbled = ~cells.empty(data[width])
     if separator == BLANKS:  # an empty cell leaves no trace but a short row
         last = cells.empty(data[width - 1])
-        garbled |= last & (last.mean() < 0.5)
+        garbled |= last & (2 * last.sum() < len(last))
     return _table(str(path), task, layout, data, layout.first + 1, decimal, garbled)
 
 

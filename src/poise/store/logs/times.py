@@ -14,6 +14,7 @@ from poise.store.logs.tables import Table
 from poise.task import Task
 
 DAY = 86400.0
+BURST = 8  # intervals
 UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0, "d": DAY}
 _SPELLINGS = {
     "ns": "ns|nanos|nanoseconds",
@@ -156,7 +157,7 @@ def _days(dates: list[str], day_first: bool) -> Array:
         stamps = pd.to_datetime(spelt.where(is_iso), format="%Y-%m-%d", errors="coerce").fillna(
             pd.to_datetime(spelt.where(~is_iso), format="mixed", errors="coerce")
         )
-    return np.asarray((stamps - pd.Timestamp(0)).dt.total_seconds() / DAY)
+    return np.asarray((stamps - stamps.min()).dt.total_seconds() / DAY)
 
 
 def usual_spacing(time: Array) -> float:
@@ -181,6 +182,20 @@ def in_order(time: Array, notes: list[str]) -> Indices:
         notes.append("Its rows were out of order, and were sorted by time.")
         return np.argsort(time, kind="stable")
     return order
+
+
+def steady(time: Array, interval: float, notes: list[str]) -> Array:
+    """Even out stamps that came in bursts, as from a buffered port, but one interval on average."""
+    steps = np.diff(time)
+    near = (steps >= 0) & (steps < BURST * interval)
+    if not near.any() or abs(steps[near].mean() / interval - 1) > 0.03:
+        return time
+    if (steps[near] > 1.5 * interval).mean() < 0.1:  # so many missing rows would show in the mean
+        return time
+    notes.append(
+        f"Its stamps come in bursts, and were evened out; a gap under {BURST} intervals is unseen."
+    )
+    return np.asarray(time[0] + np.r_[0, np.cumsum(np.where(near, interval, steps))])
 
 
 def separate(time: Array, *, often: bool = False) -> Array:
