@@ -170,8 +170,8 @@ def _column(
     return np.array([[sizes.get(name, otherwise)] for name in names], float)
 
 
-def rewind(plant: Plant) -> None:
-    """Put a hidden wave back to its first phase, so that a seed repeats an episode exactly."""
+def rewind(plant: Plant, steps: int = 0) -> None:
+    """Put a hidden wave where it is after so many steps, so that a seed repeats an episode."""
     while isinstance(plant, Affected):
-        plant.steps = 0
+        plant.steps = steps
         plant = plant.inner

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import closing
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -9,7 +10,7 @@ from pydantic import Field
 
 from poise.arrays import Array
 from poise.errors import InputError, PlantError, need
-from poise.plants.python import raised
+from poise.plants.python import raised, reach
 from poise.task import Config, Task, validate
 
 UNBOUNDED = 1e30  # environments write the largest float where they mean no bound
@@ -29,6 +30,8 @@ class GymSettings(Config):
 def make_environment(table: Mapping[str, Any], source: str, steps: int | None = None) -> Any:
     settings = validate(GymSettings, table, source, "plant")
     gymnasium = need("gymnasium", "gym")
+    if ":" in settings.id:
+        reach(Path.cwd())
     try:
         return gymnasium.make(settings.id, **{"max_episode_steps": steps} | settings.options)
     except Exception as error:

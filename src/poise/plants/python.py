@@ -46,6 +46,11 @@ class ClassPlant:
                     f"The plant {self._name} has no method `{method}`. It needs "
                     "`reset(self, seed=None)` and `step(self, commands)`, which return readings."
                 )
+        if hasattr(rig, "observation_space") and hasattr(rig, "unwrapped"):
+            raise InputError(
+                f"The plant {self._name} is a Gymnasium environment. Register it with "
+                "`gymnasium.register`, and use the task gym:ID."
+            )
         starts = [name for name, sensor in task.sensors.items() if sensor.start is not None]
         if starts and _mismatch(rig.reset, 0, start={}):
             raise InputError(
@@ -148,10 +153,14 @@ def find_class(task: Task) -> tuple[Callable[..., Any], dict[str, Any]]:
         raise InputError(
             f"{place}: there is no file {where}. Give its path from the task file's folder."
         )
+    if not where.endswith(".py"):
+        reach(Path.cwd())
     try:
         module = _load(Path(where)) if where.endswith(".py") else importlib.import_module(where)
     except (Exception, SystemExit) as error:
-        raise InputError(f"{place}: importing {where} {raised(error)}. Mend that.") from error
+        absent = isinstance(error, ModuleNotFoundError) and error.name == where
+        remedy = f'For a file, write "{where}.py:{name}".' if absent else "Mend that."
+        raise InputError(f"{place}: importing {where} {raised(error)}. {remedy}") from error
     found = getattr(module, name, None)
     if not callable(found):
         classes = [key for key, value in vars(module).items() if isinstance(value, type)]
@@ -175,6 +184,12 @@ def make_rig(task: Task) -> Any:
         ) from error
 
 
+def reach(folder: Path) -> None:
+    """Let the modules in a folder be imported, unless installed ones have their names."""
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+
+
 def _load(path: Path) -> ModuleType:
     """Run a file once for each version of it, under a name that no other `rig.py` has."""
     path = path.resolve()
@@ -182,8 +197,7 @@ def _load(path: Path) -> ModuleType:
     if name not in sys.modules:
         spec = importlib.util.spec_from_file_location(name, path)
         assert spec is not None and spec.loader is not None
-        if str(path.parent) not in sys.path:
-            sys.path.append(str(path.parent))  # it may import its neighbours
+        reach(path.parent)  # it may import its neighbours
         sys.modules[name] = module = importlib.util.module_from_spec(spec)
         try:
             spec.loader.exec_module(module)

@@ -9,7 +9,7 @@ from numba import njit
 from pydantic import NonNegativeFloat
 
 from poise.arrays import Array
-from poise.errors import InputError
+from poise.errors import InputError, PlantError
 from poise.plants.simulated.base import Simulator, normals
 from poise.task import Config, Task, validate
 
@@ -71,7 +71,8 @@ class CartPole(Simulator):
 
     def _advance(self, commands: Array, delay: float, seconds: float) -> None:
         noise, scale = next(self._noise), self._settings.noise
-        _step(self._state, commands, noise, scale, delay, seconds, self._readings)
+        if not _step(self._state, commands, noise, scale, delay, seconds, self._readings):
+            raise PlantError("The cart-pole's simulation diverged. Use less voltage or push.")
 
 
 @njit(cache=True, error_model="numpy")
@@ -83,7 +84,8 @@ def _step(
     delay: float,
     seconds: float,
     readings: Array,
-) -> None:
+) -> bool:
+    """Advance the state and take the readings. Return whether they are finite."""
     x, speed, angle, spin = state[0], state[1], state[2], state[3]
     sine, cosine, volts = state[4], state[5], state[6]
     for i in range(len(x)):
@@ -96,6 +98,7 @@ def _step(
         readings[0, i] = x[i] + scale * POSITION_NOISE * noise[1, i]
         seen = angle[i] + scale * ANGLE_NOISE * noise[2, i]
         readings[1, i] = seen - math.tau * np.floor(seen / math.tau + 0.5)
+    return math.isfinite(readings.sum())
 
 
 @njit(cache=True, error_model="numpy", fastmath={"contract"})
