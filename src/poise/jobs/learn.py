@@ -15,8 +15,7 @@ from poise.errors import InputError, PoiseError
 from poise.jobs.progress import (
     Learned,
     Narrator,
-    Tell,
-    counted,
+    Say,
     next_steps,
     python_steps,
     to_stderr,
@@ -32,6 +31,7 @@ from poise.store import Run, RunWriter, Setup, default_folder
 from poise.store.keeper import Keeper
 from poise.task import validate
 from poise.task.schema import CostFunction
+from poise.words import counted
 
 if TYPE_CHECKING:
     from poise.store.logs import Sources
@@ -51,7 +51,7 @@ def learn(
     cost: CostFunction | None = None,
     plant: object | None = None,
     yes: bool = False,
-    tell: Tell | None = to_stderr,
+    say: Say | None = to_stderr,
 ) -> Learned:
     """Learn a controller on the task's plant, and keep all that happens in the directory `out`.
 
@@ -59,7 +59,7 @@ def learn(
     `cost(readings, commands, targets)` replaces its immediate cost, and `plant`, an object with
     `reset` and `step`, its plant. By default the learner is `nfq-dyna`, the seed is 0, and the
     learner decides how many `episodes` to play. With `resume` the defaults are the run's own, and
-    `task` may be its directory. `yes` confirms that a live plant may be driven. `tell` gets the
+    `task` may be its directory. `yes` confirms that a live plant may be driven. `say` gets the
     progress line by line; None is silent.
     """
     asked = {"learner": learner, "episodes": episodes, "seed": seed, "test_every": test_every}
@@ -80,9 +80,9 @@ def learn(
 
     with (
         RunWriter(folder or default_folder(opened)) as writer,
-        watch_compiling(announce_compiling if tell else None),
+        watch_compiling(announce_compiling if say else None),
     ):
-        narrator = Narrator(method, writer.folder, tell)
+        narrator = Narrator(method, writer.folder, say)
         if run:
             run = writer.resume(opened, setup)
         else:

@@ -11,8 +11,9 @@ from typing import Any
 from poise.control.controller import Controller
 from poise.learners import Choice, Learner
 from poise.learners.training import TEST_STARTS, Training
+from poise.words import counted, duration
 
-Tell = Callable[[str], object]
+Say = Callable[[str], object]
 
 FEW_EPISODES = 60  # up to this many each get a line
 LINE_SECONDS = 2.0  # between the lines of a longer run
@@ -23,22 +24,12 @@ def to_stderr(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def duration(seconds: float) -> str:
-    if seconds < 120:
-        return f"{seconds:.3g} s"
-    return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
-
-
 class Narrator:
     """Turns rows of progress into lines."""
 
-    def __init__(self, learner: Learner, folder: Path, tell: Tell | None) -> None:
+    def __init__(self, learner: Learner, folder: Path, say: Say | None) -> None:
         self._learner, self._folder = learner, folder
-        self.say: Tell = tell or (lambda text: None)
+        self.say: Say = say or (lambda text: None)
         self._due = 0.0
         self._remarks = ""
 

@@ -40,7 +40,7 @@ class _StandIn:
 
     def read(self) -> Array:
         wander = WANDER * self._rng.normal(self._state, 0.05, self._centre.shape)
-        reported = [[self._state], [0], [0]] if self._task.rewarded else np.empty((0, 1))
+        reported = np.array([[self._state], [0], [0]])[: 3 * self._task.rewarded]
         return np.vstack([self._centre + self._room * wander, reported])
 
     def stop(self) -> None:

@@ -20,7 +20,7 @@ from poise.task import Ending
 from poise.task.schedule import draw_starts, plan_targets
 
 TEST_STARTS = 100
-TOLERATED = 0.1  # the share of the test starts at which a good controller may fail
+TOLERATED = 0.1  # the share of the starts at which a good controller may fail
 TARGET_DRAWS = 3  # a moving target changes twice in a learning episode
 
 

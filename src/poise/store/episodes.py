@@ -4,6 +4,7 @@ An episode's last row has only readings. The column `event` says on the first ro
 began, and on the last how it ended. Numbers are written so that they read back exactly.
 """
 
+import codecs
 import csv
 import io
 import os
@@ -82,6 +83,7 @@ class Journal:
     def __init__(self, path: Path, task: Task, first: int = 1) -> None:
         self._path, self._task, self._aimed = path, task, _aimed(task)
         self._number, self._open, self._event = first - 1, False, ""
+        self._fault: OSError | None = None
         with writing(path):
             self._file = path.open("wb", buffering=0)
         self._write(_header(task))
@@ -123,13 +125,18 @@ class Journal:
     def _write(self, text: str) -> None:
         data = text.encode()
         with writing(self._path):
+            if self._fault:
+                raise self._fault
             while data:
                 data = data[self._file.write(data) :]
 
     def _sync(self) -> None:
-        while not self._closed.wait(SYNC_SECONDS):
+        try:
+            while not self._closed.wait(SYNC_SECONDS):
+                os.fsync(self._file.fileno())
             os.fsync(self._file.fileno())
-        os.fsync(self._file.fileno())
+        except OSError as error:
+            self._fault = error  # for the next write to raise
 
 
 def read_episodes(path: Path, task: Task, first: int = 1) -> list[Episode]:
@@ -163,20 +170,16 @@ def read_journal(path: Path, task: Task) -> dict[int, Episode]:
 
 
 def _parse(data: bytes, task: Task) -> dict[int, Episode]:
-    import pandas as pd
-
     names = columns(task)
-    if next(csv.reader(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", newline="")), []) != names:
-        raise ValueError(f"its columns should be {', '.join(names)}")
-    table = pd.read_csv(
-        io.BytesIO(data),
-        header=0,
-        names=range(len(names)),
-        float_precision="round_trip",
-        low_memory=False,
-    )
-    events = table.pop(len(names) - 1).to_numpy(object)
-    numbers = table.to_numpy(float)
+    header = _header(task).encode().rstrip()
+    above, _, body = data.removeprefix(codecs.BOM_UTF8).partition(header)
+    if above or not body.strip():
+        raise ValueError(f"it should have rows under the columns {', '.join(names)}")
+    # Unlike older versions of pandas, NumPy reads every float exactly. It takes no empty cell.
+    row_type = np.dtype([("numbers", float, len(names) - 1), ("event", "U9")])
+    lines = io.BytesIO(body.replace(b",,", b",nan,").replace(b",,", b",nan,"))
+    table = np.loadtxt(lines, row_type, delimiter=",", comments=None, ndmin=1)
+    numbers, events = table["numbers"], table["event"]
     starts = np.flatnonzero(np.diff(numbers[:, 0], prepend=0))
     ends = np.append(starts[1:], len(numbers))[: len(starts)]
     missing = ~np.isfinite(numbers)
@@ -188,7 +191,7 @@ def _parse(data: bytes, task: Task) -> dict[int, Episode]:
         if (ending := str(events[end - 1]).upper()) not in Ending.__members__:
             raise ValueError(f"it breaks off at line {end + 1}")
         if end - start > 1:
-            from_rest = events[start] != BEGINNINGS[False]
+            from_rest = bool(events[start] != BEGINNINGS[False])
             episode = _episode(numbers[start:end, 1:], task, Ending[ending], from_rest)
             episodes[int(numbers[start, 0])] = episode
     return episodes

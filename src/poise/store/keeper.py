@@ -14,7 +14,7 @@ from poise.control.episode import Episode
 from poise.control.scores import Score, score
 from poise.learners.protocol import Choice
 from poise.learners.training import Training, stamp, tested_choice
-from poise.store.files import reading
+from poise.store.files import reading, undisturbed
 from poise.store.run import CHECKPOINT, RELEARN, Run
 from poise.store.writer import RunWriter
 from poise.task import Ending
@@ -44,8 +44,9 @@ class Keeper:
             training.observers = [*training.observers, writer.note_step]
 
     def _keep(self, episode: Episode) -> None:
-        self._writer.keep(episode)
-        self.kept, self._last = self.kept + 1, episode
+        with undisturbed():
+            self._writer.keep(episode)
+            self.kept, self._last = self.kept + 1, episode
 
     def begin(self) -> None:
         """Learn from the logs, if there are any."""
@@ -74,7 +75,8 @@ class Keeper:
                 if training.played > len(run.progress):
                     rows.append(self._row(episode, None))
             table = run.progress.head(len(played)).astype(object)
-            self._writer.reset_progress([*table.where(table.notna(), "").to_dict("records"), *rows])
+            stored: list[Any] = table.where(table.notna(), "").to_dict("records")
+            self._writer.reset_progress(stored + rows)
         for episode in run.played[training.played :]:
             training.learner.policy(training.played)  # as it was asked before that episode
             training.add(episode)
@@ -82,6 +84,7 @@ class Keeper:
 
     def step(self) -> Row:
         """Play an episode and learn from it. Return its row of progress."""
+        self._writer.reserve()
         self.training.play()
         assert self._last is not None
         return self._digest(self._last)
@@ -101,14 +104,14 @@ class Keeper:
         training, task = self.training, self.training.learner.task
         steps = task.episode_steps if episode.ending == Ending.FAILURE else len(episode)
         result = score(task, [episode], steps, learning=True)
-        return {
+        row: Row = {
             "episode": training.played,
             "steps": len(episode),
             "ending": episode.ending.name.lower(),
             "cost": result.mean_cost,
             "seconds_outside": result.seconds_outside,
             "plant_steps": self.plant_steps,
-            "plant_seconds": round(self.plant_steps * task.interval, 9),
+            "plant_seconds": self.plant_steps * task.interval,
             "limit_hits": self.limit_hits,
             "learn_seconds": round(training.learn_seconds, 3),
             "test_successes": test and test.successes,
@@ -117,6 +120,7 @@ class Keeper:
             "test_cost": test and test.mean_cost,
             "remarks": " ".join(" ".join(training.learner.remarks()).split()),
         }
+        return {key: float(f"{x:.10g}") if isinstance(x, float) else x for key, x in row.items()}
 
     def _save(self) -> None:
         training, learner = self.training, self.training.learner

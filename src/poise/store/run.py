@@ -155,9 +155,7 @@ class Run:
             whole = path.read_bytes().rpartition(b"\n")[0] if path.exists() else b""
             if not whole:
                 return pd.DataFrame(columns=PROGRESS_COLUMNS)
-            table = pd.read_csv(
-                io.BytesIO(whole), float_precision="round_trip", converters={"remarks": str}
-            )
+            table = pd.read_csv(io.BytesIO(whole), converters={"remarks": str})
             return table[list(PROGRESS_COLUMNS)]
 
     @property

@@ -1,6 +1,7 @@
 """Writing a run directory. Every file is whole at every moment, and there is one writer."""
 
 import csv
+import errno
 import io
 import json
 import os
@@ -24,12 +25,15 @@ from poise.control.episode import Episode
 from poise.control.frame import Frame
 from poise.errors import InputError
 from poise.store import run as names
-from poise.store.episodes import Journal, write_episodes
+from poise.store.episodes import Journal, columns, write_episodes
 from poise.store.files import UNFINISHED, replacing, writing
 from poise.store.run import Run, Setup, episode_file
 from poise.task import Task, task_data
 
 LOCK = ".lock"
+RESERVE = ".reserve"
+CELL_BYTES = 25  # the longest float, with its comma
+MOST_RESERVED = 16_000_000
 
 
 def task_name(task: Task) -> str:
@@ -46,16 +50,23 @@ def default_folder(task: Task, *, latest: bool = False) -> Path:
     name = task_name(task)
     taken = folder = Path("runs", name)
     numbers = count(2)
-    while folder.exists():
+    while folder.exists() and (latest or not _abandoned(folder)):
         taken, folder = folder, Path("runs", f"{name}-{next(numbers)}")
     return taken if latest else folder
+
+
+def _abandoned(folder: Path) -> bool:
+    if (folder / names.TASK).exists() and is_free(folder):
+        with suppress(OSError), FileLock(folder / LOCK, timeout=0):
+            return True
+    return False
 
 
 def is_free(folder: Path) -> bool:
     """Whether nothing would be lost there: it is empty, or a run that never got anywhere."""
     if not folder.is_dir():
         return not folder.exists()
-    found = {path.name for path in folder.iterdir()} - {LOCK, names.SETUP + UNFINISHED}
+    found = {path.name for path in folder.iterdir()} - {LOCK, RESERVE, names.SETUP + UNFINISHED}
     if found and (names.SETUP not in found or any((folder / names.EPISODES).glob("*"))):
         return False
     return found <= {names.SETUP, names.TASK, names.TASK + UNFINISHED, names.EPISODES}
@@ -77,18 +88,19 @@ class RunWriter:
     def __exit__(self, *error: object) -> None:
         try:
             self._close_journal()
-            if self._lock.is_locked and is_free(self.folder):
+            if self._lock.is_locked:
                 self._clear()
         finally:
             self._lock.release(force=True)
 
     def _clear(self) -> None:
-        """Leave no trace of a run that never got anywhere."""
+        """Give back reserved space, and leave no trace of a run that was never begun."""
         with suppress(OSError):
-            for path in self.folder.iterdir():
-                (path.rmdir if path.is_dir() else path.unlink)()
-            if self._new:
-                self.folder.rmdir()
+            (self.folder / RESERVE).unlink(missing_ok=True)
+            if not (self.folder / names.SETUP).exists():
+                (self.folder / LOCK).unlink(missing_ok=True)
+                if self._new:
+                    self.folder.rmdir()
 
     def _hold(self) -> None:
         try:
@@ -176,23 +188,29 @@ class RunWriter:
     def note_step(self, frame: Frame) -> None:
         """An observer that keeps each step of the episode that is going, for a live plant."""
         if self._journal is None:
-            self._make_room()
             self._journal = Journal(self.folder / names.JOURNAL, self._task, self._played + 1)
         self._journal(frame)
 
+    def reserve(self) -> None:
+        """Set room aside for the next episode, so that none is played that cannot be kept."""
+        size = (self._task.episode_steps + 2) * len(columns(self._task)) * CELL_BYTES
+        with writing(self.folder):
+            (self.folder / names.EPISODES).mkdir(exist_ok=True)
+            (self.folder / names.SUMMARY).unlink(missing_ok=True)
+            try:
+                (self.folder / RESERVE).write_bytes(bytes(min(size, MOST_RESERVED)))
+            except OSError as error:
+                if error.errno != errno.EFBIG:  # a limit on one file's size: the episode may fit
+                    raise
+
     def keep(self, episode: Episode) -> None:
-        """Add a played episode."""
+        """Add a played episode, in the room that was reserved for it."""
         self._close_journal()
-        self._make_room()
+        (self.folder / RESERVE).unlink(missing_ok=True)
         number = self._played + 1
         write_episodes(episode_file(self.folder, number), self._task, [episode], number)
         self._played = number
         (self.folder / names.JOURNAL).unlink(missing_ok=True)
-
-    def _make_room(self) -> None:
-        with writing(self.folder / names.EPISODES):
-            (self.folder / names.EPISODES).mkdir(exist_ok=True)
-            (self.folder / names.SUMMARY).unlink(missing_ok=True)
 
     def _close_journal(self) -> None:
         if self._journal:

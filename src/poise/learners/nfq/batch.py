@@ -1,7 +1,7 @@
 """The sample set D: transitions (s, a, s') with their costs, derived from raw episodes."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from poise.task import Ending, Task
 from poise.task.schedule import draw_targets
 
 PIECE = 50_000  # steps that are worked on at once, so that a long log takes little memory
+PAST = ("rate", "past_rate", "command")  # the features that look back
 HINT_TARGETS = 32  # the hints of a moving set point are spread over this many targets
 NEIGHBOURS = 20  # the transitions nearest to a target tell a hint its other signals
 
@@ -58,7 +59,7 @@ class Sampler:
         guided = any(actuator.baseline for actuator in law.task.actuators.values())
         self._relabel = settings.relabel if self._moving and not guided else 0
         # The first states of a plant that was under way rest on a past that is not known.
-        lags = [f.steps + (f.kind == "past_rate") for f in law.features if f.kind in _PAST]
+        lags = [f.steps + (f.kind == "past_rate") for f in law.features if f.kind in PAST]
         self._unknown = max(lags, default=0)
 
     def extend(
@@ -172,9 +173,6 @@ class Sampler:
         return np.array([[*state, *action] for state in states for action in law.actions]).T
 
 
-_PAST = ("rate", "past_rate", "command")
-
-
 def _narrowed(task: Task, share: float) -> Task:
     """Return the task whose goal set is X++: narrower, and crossed in no less than a step."""
     sensors = dict(task.sensors)
@@ -192,24 +190,10 @@ def _groups(episodes: Sequence[Episode]) -> Iterator[list[Episode]]:
     steps = 0
     for episode in episodes:
         for start in range(0, len(episode), PIECE):
-            group.append(episode if len(episode) <= PIECE else _piece(episode, start))
+            group.append(episode.part(start, start + PIECE))
             steps += len(group[-1])
             if steps >= PIECE:
                 yield group
                 group, steps = [], 0
     if group:
         yield group
-
-
-def _piece(episode: Episode, start: int) -> Episode:
-    steps, readings = slice(start, start + PIECE), slice(start, start + PIECE + 1)
-    return replace(
-        episode,
-        time=episode.time[readings],
-        readings=episode.readings[readings],
-        commands=episode.commands[steps],
-        targets=episode.targets[steps],
-        ending=episode.ending if steps.stop >= len(episode) else Ending.GAP,
-        rewards=None if episode.rewards is None else episode.rewards[steps],
-        from_rest=episode.from_rest and not start,
-    )

@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from poise.arrays import Array
-from poise.control.scores import Score
+from poise.control.episode import Episode
+from poise.control.scores import score
 from poise.learners.nfq.values import QFunction
+from poise.learners.training import TOLERATED
+from poise.task import Ending, Task
 
 KEPT = 16
-RELIABLE = 0.9  # the share of its episodes in which a good controller succeeds
 EVIDENCE = 3  # fewer episodes than this prove nothing
 
 
@@ -26,16 +28,44 @@ class Candidate:
     limit_hits: int = 0
     cost: float = 0.0
 
-    def note(self, score: Score) -> None:
+    def note(self, task: Task, pieces: Sequence[Episode]) -> None:
+        """Count one episode on the plant, which gaps may have cut into pieces."""
+        episode = _joined(pieces)
+        steps = len(episode) if episode.ending >= Ending.TIMEOUT else task.episode_steps
+        result = score(task, [episode], steps, learning=True)
         self.plays += 1
-        self.successes += score.successes or 0
-        self.limit_hits += score.limit_hits
-        self.cost += score.mean_cost
+        self.limit_hits += result.limit_hits
+        self.cost += result.mean_cost
+        changes = np.flatnonzero(np.diff(episode.targets, axis=0).any(axis=1))
+        if len(changes) and episode.ending >= Ending.TIMEOUT:
+            # A new target takes it out of the goal, so it need only have settled at the last one.
+            tail = episode.part((int(changes[-1]) + steps) // 2, steps)
+            result = score(task, [tail], len(tail), learning=True)
+        self.successes += result.successes or 0
 
     def rank(self, doubt: int = 0) -> tuple[float, ...]:
         """Sorts the better first. `doubt` adds episodes that did not succeed."""
         means = -self.successes / (self.plays + doubt), self.limit_hits / self.plays
         return *means, self.cost / self.plays, -self.episode
+
+    def is_good(self, task: Task) -> bool | None:
+        """Return None if its episodes show neither that it is good nor that it is poor."""
+        failures = self.plays - self.successes if task.has_goal_set else self.limit_hits
+        if failures > TOLERATED * self.plays:
+            return False
+        return (task.has_goal_set and self.plays >= EVIDENCE) or None
+
+    def record(self, task: Task) -> str:
+        if task.has_goal_set:
+            return (
+                f"it succeeded in {self.successes} of its {self.plays} episodes, "
+                f"and hit a limit in {self.limit_hits}"
+            )
+        what, sign = ("return", -1) if task.rewarded else ("cost", 1)
+        return (
+            f"its mean {what} was {sign * self.cost / self.plays:.4g}, "
+            f"and it hit a limit in {self.limit_hits} of its {self.plays} episodes"
+        )
 
     def packed(self) -> Array:
         record = self.episode, self.plays, self.successes, self.limit_hits, self.cost
@@ -45,6 +75,18 @@ class Candidate:
         episode, plays, successes, limit_hits = map(int, numbers[:4])
         q = self.q.unpack(numbers[5:])
         return Candidate(q, episode, plays, successes, limit_hits, float(numbers[4]))
+
+
+def _joined(pieces: Sequence[Episode]) -> Episode:
+    rewards = [piece.rewards for piece in pieces if piece.rewards is not None]
+    return replace(
+        pieces[-1],
+        time=np.hstack([pieces[0].time[:1], *(piece.time[1:] for piece in pieces)]),
+        readings=np.vstack([pieces[0].readings[:1], *(piece.readings[1:] for piece in pieces)]),
+        commands=np.vstack([piece.commands for piece in pieces]),
+        targets=np.vstack([piece.targets for piece in pieces]),
+        rewards=np.hstack(rewards) if rewards else None,
+    )
 
 
 def shortlist(candidates: Sequence[Candidate], played: Candidate) -> list[Candidate]:

@@ -17,7 +17,8 @@ def targets_of(q: QFunction, batch: Batch, worth: Worth) -> Array:
     future[batch.endings == Ending.GOAL] = worth.goal
     future[batch.endings == Ending.FAILURE] = worth.failure
     future[batch.endings == Ending.TERMINAL] = 0
-    return np.clip(batch.costs + worth.discount * future, *worth.bounds)
+    targets: Array = batch.costs + worth.discount * future
+    return targets.clip(*worth.bounds)
 
 
 def iterate(

@@ -1,7 +1,6 @@
 """The `nfq` learner: when to iterate, how to explore, and which controller to hand back."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -10,7 +9,6 @@ from poise.arrays import Array
 from poise.control.controller import Controller
 from poise.control.episode import Episode
 from poise.control.loop import Policy
-from poise.control.scores import Score, score
 from poise.errors import InputError
 from poise.learners.nfq import candidates
 from poise.learners.nfq.batch import Batch, Sampler
@@ -102,7 +100,7 @@ class NFQ(Learner):
             return
         played, player = playing[0] + 1, playing[1]
         if new and self.iterations and new[-1].ending != Ending.STOPPED:
-            player.note(_score(self.task, new))
+            player.note(self.task, new)
             self.candidates = candidates.shortlist(self.candidates, player)
         # The last function to be learned still gets an episode of its own before the reruns.
         last = max(1, self.budget - self._reruns - bool(self._reruns))
@@ -137,7 +135,7 @@ class NFQ(Learner):
         states = batch.sample(PROBES, self.rng(_PROBE)).states
         q = candidates.consensus(functions, states)
         self.latest = Candidate(q, played)
-        self._trouble = _collapse(q, states)
+        self._trouble = _collapse(q, states, batch)
 
     def controller(self) -> Controller:
         return self.latest.q.controller()
@@ -146,23 +144,11 @@ class NFQ(Learner):
         if not self.candidates:
             return self._unplayed(len(episodes))
         best = candidates.winner(self.candidates)
-        plays = f"{best.plays} episode{'s' * (best.plays != 1)}"
-        reason = (
-            f"Of {len(self.candidates)} candidates it did best on the plant: in its {plays} it "
-        )
-        if self.task.has_goal_set:
-            reason += f"succeeded in {best.successes} and "
-        elif self.task.rewarded:
-            reason += f"had a mean return of {-best.cost / best.plays:.4g} and "
-        else:
-            reason += f"had a mean cost of {best.cost / best.plays:.4g} and "
-        reason += f"hit a limit in {best.limit_hits}."
-        poor = self.task.has_goal_set and best.successes < candidates.RELIABLE * best.plays
-        if poor or best.limit_hits > (1 - candidates.RELIABLE) * best.plays:
-            hint = self._trouble or "`nfq` often needs several hundred episodes."
-            return Choice(best.q.controller(), best.episode, f"{reason} {hint}", False)
-        proven = self.task.has_goal_set and best.plays >= candidates.EVIDENCE
-        return Choice(best.q.controller(), best.episode, reason, proven or None)
+        good = best.is_good(self.task)
+        reason = f"It did best on the plant: {best.record(self.task)}."
+        if good is False:
+            reason += f" {self._trouble or '`nfq` often needs several hundred episodes.'}"
+        return Choice(best.q.controller(), best.episode, reason, good)
 
     def _unplayed(self, count: int) -> Choice:
         fixed = self.iterations and not self.latest.episode
@@ -193,27 +179,16 @@ class NFQ(Learner):
         self.batch, self._sampled = None, 0
 
 
-def _score(task: Task, pieces: Sequence[Episode]) -> Score:
-    """Score one episode on the plant, which gaps may have cut into pieces."""
-    whole = replace(
-        pieces[-1],
-        readings=np.vstack([pieces[0].readings[:1], *(piece.readings[1:] for piece in pieces)]),
-        commands=np.vstack([piece.commands for piece in pieces]),
-        targets=np.vstack([piece.targets for piece in pieces]),
-        rewards=np.hstack([np.asarray(p.rewards) for p in pieces]) if task.rewarded else None,
-    )
-    steps = len(whole) if whole.ending >= Ending.TIMEOUT else task.episode_steps
-    return score(task, [whole], steps, learning=True)
-
-
-def _collapse(q: QFunction, states: Array) -> str:
+def _collapse(q: QFunction, states: Array, batch: Batch) -> str:
     """Say so if a Q function no longer tells states or actions apart."""
-    values, (low, high) = q(states), q.span
+    task, values, (low, high) = q.law.task, q(states), q.span
+    if minimum_time(task) and batch.costs.min() >= task.cost.step:
+        return "No step so far has ended in the goal, so the values cannot show the way to it."
     lowest, highest = np.quantile(values.min(axis=0), [0.01, 0.99])
     if highest - lowest < FLAT * (high - low):
         return (
             "The values have collapsed: every state looks alike, so the commands mean nothing. "
-            "Usually no data reach the goal. Widen it, start nearer, or explore more."
+            "Usually too few data reach the goal. Widen it, start nearer, or explore more."
         )
     if np.ptp(values.argmin(axis=0)) == 0:
         return "The values have collapsed to one action in every state. More varied data may help."

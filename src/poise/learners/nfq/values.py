@@ -36,7 +36,8 @@ class QFunction:
             inputs[rows:] = (action[:, None] - self.centre[rows:]) / self.scale[rows:]
             output[:] = self.net.predict(inputs.T)
         low, high = self.span
-        return low + (high - low) * outputs.astype(float)
+        values: Array = low + (high - low) * outputs.astype(float)
+        return values
 
     def controller(self) -> Controller:
         """Return the controller that takes the cheapest action."""
