@@ -30,7 +30,13 @@ sys.path.append(str(Path(__file__).with_name("process")))
 # The peers get a cost that grows with the error, which tells them far more than the task's own.
 SHAPED = {"cost": {"kind": "distance", "step": 0.1, "failure": 30}, "sensors.position.weight": 2}
 ANY_VOLTAGE = {"actuators.voltage": {"levels": None, "range": [-12, 12]}}
-# After the RL Baselines3 Zoo's settings for Acrobot-v1, its nearest task to a swing-up.
+# With its defaults, SAC is still led by its entropy bonus after a thousand steps.
+SAC_SETTINGS = {
+    "learning_rate": 3e-3,
+    "ent_coef": "auto_0.01",
+    "batch_size": 128,
+    "policy_kwargs": {"net_arch": [64, 64]},
+}
 DQN_SETTINGS = {
     "learning_rate": 6.3e-4,
     "batch_size": 128,
@@ -40,7 +46,7 @@ DQN_SETTINGS = {
     "train_freq": 4,
     "exploration_fraction": 0.12,
     "exploration_final_eps": 0.1,
-    "policy_kwargs": {"net_arch": [256, 256]},
+    "policy_kwargs": {"net_arch": [128, 128]},
 }
 
 
@@ -94,11 +100,11 @@ def dqn(seed, steps):
 
 
 def sac(seed, steps):
-    return cartpole(SAC, ANY_VOLTAGE, seed, steps or 12_000, 1000, learning_rate=1e-3)
+    return cartpole(SAC, ANY_VOLTAGE, seed, steps or 12_000, 1000, **SAC_SETTINGS)
 
 
 def pendulum(seed, steps):
-    """The Zoo's settings, and the mean return over the reset seeds 1000 to 1019."""
+    """The defaults but for the rate. The score is the mean return over the reset seeds 1000 to 1019."""
     model = SAC("MlpPolicy", "Pendulum-v1", learning_rate=1e-3, seed=seed)
     envs = gymnasium.make_vec("Pendulum-v1", 20)
 
@@ -109,7 +115,7 @@ def pendulum(seed, steps):
             total += rewards
         yield {"mean_return": round(float(np.mean(total)), 1)}
 
-    return train(model, steps or 4800, 600, test)
+    return train(model, steps or 4200, 600, test)
 
 
 def process(seed, steps):
@@ -123,7 +129,7 @@ def process(seed, steps):
         weights = {n: {"weight": 1 / np.ptp(s.target_range)} for n, s in task.controlled.items()}
         cost = {"kind": "distance", "step": 1, "failure": 10 * len(weights)}
         env = poise.make_env(task, overrides={"cost": cost, "sensors": weights})
-        model, policy = peer(SAC, env, seed, gamma=0.9, learning_rate=1e-3)
+        model, policy = peer(SAC, env, seed, gamma=0.9, **SAC_SETTINGS)
         budget = steps or CASES[name].episodes * task.episode_steps
         rows += train(model, budget, budget, lambda n=name, p=policy: compare(n, p))
     return rows

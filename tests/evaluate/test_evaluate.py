@@ -204,6 +204,18 @@ def test_a_live_plant_needs_confirmation_and_a_trusted_controller(lag):
     assert "NOT TRUSTED. The log was too calm." in str(done)
 
 
+def test_a_live_plant_s_rules_bind_every_controller_that_is_compared(lag):
+    gentle, brisk = (pid_controller(lag(rules)) for rules in ({"actuators.u.rate_limit": 1}, {}))
+    with pytest.raises(InputError, match=r"does not keep actuators\.u\.rate_limit"):
+        poise.evaluate(gentle, brisk, plant=Spy(live=True), yes=True)
+
+
+def test_the_stored_result_says_how_the_test_differed_from_the_run(tmp_path, lag):
+    run = store(tmp_path / "run", lag())
+    poise.evaluate(run, starts=1, overrides={"plant.effects.gain": 0.9})
+    assert read_evaluation(run)["changed"] == ["plant.effects.gain"]
+
+
 def test_a_trip_ends_a_live_evaluation_with_its_results(lag):
     spy = Spy(live=True, gain=-20)
     done = poise.evaluate(pid_controller(lag({"interval": 0.02})), plant=spy, yes=True)

@@ -102,9 +102,9 @@ class TaskEnv(gymnasium.Env[Array, Any]):
         frame.reported[:] = self._plant.read()
         frame.step += 1
         frame.judge()
-        ending = Ending(int(frame.ending[0]))
+        ending, steps = Ending(int(frame.ending[0])), self.task.episode_steps
         terminated = ending in (Ending.GOAL, Ending.FAILURE, Ending.TERMINAL)
-        truncated = ending == Ending.TIMEOUT or frame.step == self.task.episode_steps
+        truncated = ending == Ending.TIMEOUT or frame.step == steps
         self._running = not (terminated or truncated)
         reward = -frame.cost[0] - {Ending.GOAL: cost.goal, Ending.FAILURE: cost.failure}.get(
             ending, 0
@@ -122,7 +122,7 @@ class TaskEnv(gymnasium.Env[Array, Any]):
         if isinstance(space, spaces.Discrete):
             fits = len(values) == 1 and values[0] in range(space.n)
         else:
-            fits = values.shape == space.shape and np.isfinite(values).all()
+            fits = values.shape == space.shape and bool(np.isfinite(values).all())
         if not fits:
             raise InputError(f"The action {action!r:.80} will not do. Take one from {space}.")
 

@@ -41,8 +41,9 @@ def errors(task: Task, episodes: Sequence[Episode], steps: int) -> tuple[Array, 
         if episode.ending == Ending.FAILURE:
             before[index, end:] = after[index, end:] = after[index, end - 1]
     for column, sensor in enumerate(task.sensors.values()):
-        for error in (before[..., column], after[..., column]) if sensor.period else ():
-            error -= np.round(error / sensor.period) * sensor.period
+        if sensor.period:
+            for error in (before[..., column], after[..., column]):
+                error -= np.round(error / sensor.period) * sensor.period
     return targets, before, after
 
 

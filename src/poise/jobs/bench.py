@@ -47,6 +47,8 @@ class Bench:
     def __post_init__(self) -> None:
         for entrant in self.entrants:
             _check_fit(self.task, entrant)
+            if self.live and not (entrant is self.entrants[0] and entrant.folder):
+                _check_rules(self.task, entrant)
         steps = self.steps(self.task)
         usual = LIVE_STARTS if self.live else min(TEST_STARTS, MOST_STEPS // steps)
         self.starts = self.options.starts or usual
@@ -110,6 +112,19 @@ def _tripped(plant: Plant, episodes: Sequence[Episode]) -> bool:
     """Whether a live plant has crossed a limit, and must now stay at its safe values."""
     failed = bool(episodes) and episodes[-1].ending == Ending.FAILURE
     return failed and isinstance(plant, LivePlant) and plant.between.after_trip != "restart"
+
+
+def _check_rules(task: Task, entrant: Entrant) -> None:
+    """A live plant's hard rules are part of a controller, so one from elsewhere may lack them."""
+    for name, actuator in task.actuators.items():
+        own = entrant.controller.task.actuators[name]
+        rules = ["levels", "rate_limit", "min_on", "min_off", "authority"]
+        for rule in rules + ["baseline"] * bool(actuator.authority):
+            if getattr(actuator, rule) not in (None, 0, getattr(own, rule)):
+                raise InputError(
+                    f"{entrant.name} may not drive the live plant of {task.source}: it does not "
+                    f"keep actuators.{name}.{rule}. Learn it with that rule."
+                )
 
 
 def _check_fit(task: Task, entrant: Entrant) -> None:

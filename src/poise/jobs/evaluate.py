@@ -19,7 +19,7 @@ from poise.plants.opening import TaskSource
 from poise.report import leave_report
 from poise.store import Run
 from poise.store.evaluation import write_evaluation
-from poise.task import Task, override, validate
+from poise.task import Task, override, task_data, validate
 from poise.task.schema import CostFunction
 
 GAIN_ERROR = 0.3
@@ -67,37 +67,59 @@ def evaluate(
 
     with closing(open_plant(judged, plant)) as opened:
         bench = Bench(judged, entrants, options, live=opened.live)
-        most = bench.starts * bench.steps(judged) * len(entrants)
+        steps = bench.steps(judged)
+        most = bench.starts * steps * len(entrants)
         controllers = [entrant.controller for entrant in entrants]
         with permit(
             opened, steps=most, yes=yes, controllers=controllers, allow_untrusted=allow_untrusted
         ):
             bench.test(STANDARD, judged, opened)
         varied = len(sources) > 1 if robustness is None else robustness
-        if opened.live:
-            bench.notes += ["The plant is live, so it had only the standard test."] * bool(
-                varied or extra
-            )
-        else:
+        if not opened.live:
             for name, changed in extra.items():
                 with bench.optional(name), _opened(changed, plant) as other:
                     bench.test(name, changed, other)
-            for name, effects in _mishaps(judged, opened, bench.steps(judged)) if varied else ():
+            for name, effects in _mishaps(judged, opened, steps) if varied else ():
                 with bench.optional(name):
                     bench.test(name, judged, Affected(judged, opened, effects))
+        elif varied or extra:
+            bench.notes.append("The plant is live, so it had only the standard test.")
 
     tested = [entrant for entrant in entrants if entrant.tests]
-    done = Evaluation(judged, bench.steps(judged), options.seed, tested, bench.taken, bench.notes)
+    done = Evaluation(judged, steps, options.seed, tested, bench.taken, bench.notes, opened.live)
     for entrant in tested:
-        if entrant.folder:
-            try:
-                write_evaluation(
-                    entrant.folder, done.summary(), entrant.name, bench.traces(entrant)
-                )
-                leave_report(entrant.folder)
-            except PoiseError as error:  # a run may be read-only, and the results still stand
-                done.notes.append(str(error))
+        _leave(done, entrant, bench, own_object=plant is not None)
     return done
+
+
+def _leave(done: Evaluation, entrant: Entrant, bench: Bench, *, own_object: bool) -> None:
+    """Store the results in a run's folder, with what its report needs, and write that anew."""
+    if not (entrant.folder and entrant.learned_for):
+        return
+    judged = task_data(done.task)
+    changed = _differences(task_data(entrant.learned_for), judged)
+    if own_object and entrant.learned_for.plant:
+        changed.append("another plant")
+    shown = {key: value for key, value in judged.items() if key not in ("plant", "tests")}
+    data = done.summary() | {"table": done.table(), "task": shown, "changed": changed}
+    try:
+        write_evaluation(entrant.folder, data, entrant.name, bench.traces(entrant))
+    except PoiseError as error:  # a run may be read-only, and the results still stand
+        done.notes.append(str(error))
+    else:
+        leave_report(entrant.folder)
+
+
+def _differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    """Return the dotted keys whose values differ."""
+    keys = []
+    for key in sorted({*old, *new} - {"learner", "log", "tests"}):
+        before, after = old.get(key, {}), new.get(key, {})
+        if isinstance(before, Mapping) and isinstance(after, Mapping):
+            keys += [f"{key}.{inner}" for inner in _differences(before, after)]
+        elif before != after:
+            keys.append(key)
+    return keys
 
 
 def _entrants(
@@ -116,7 +138,8 @@ def _entrants(
         else:
             run = Run(source, cost)
             given = open_task(replant(run.task, other) if other else run.task, overrides)
-            entrant = Entrant(str(run.folder), held_to(run.controller, run.task, given), run.folder)
+            controller = held_to(run.controller, run.task, given)
+            entrant = Entrant(str(run.folder), controller, run.folder, run.task)
         if entrant.name in (earlier.name for earlier in entrants):
             raise InputError(f"{entrant.name}: this run is named twice. Name each one once.")
         tasks.append(given)

@@ -9,9 +9,9 @@ from poise.control.controller import Controller
 from poise.control.episode import Episode
 from poise.control.responses import Tracking, tracking, travel
 from poise.control.scores import Score, score
-from poise.jobs.progress import counted, duration
 from poise.learners.pid import describe
 from poise.task import Task
+from poise.words import counted, duration
 
 STANDARD = "standard"
 
@@ -36,6 +36,7 @@ class Entrant:
     name: str
     controller: Controller = field(repr=False)
     folder: Path | None = None
+    learned_for: Task | None = field(default=None, repr=False)  # the task of its run
     tests: dict[str, Result] = field(default_factory=dict)
 
     def summary(self) -> dict[str, Any]:
@@ -63,6 +64,7 @@ class Evaluation:
     controllers: list[Entrant]
     test_steps: int
     notes: list[str]
+    live: bool
 
     @property
     def result(self) -> Result:
@@ -75,9 +77,15 @@ class Evaluation:
             "steps": self.steps,
             "seed": self.seed,
             "test_steps": self.test_steps,
+            "live": self.live,
             "notes": self.notes,
             "controllers": controllers,
         }
+
+    def table(self, test: str = STANDARD) -> list[list[str]]:
+        """Return one test as rows of text, with a column for each controller."""
+        ran = {e.name: e.tests[test] for e in self.controllers if test in e.tests}
+        return _rows(self.task, f"Test: {test}", ran)
 
     def __str__(self) -> str:
         length = f"{duration(self.steps * self.task.interval)} ({counted(self.steps, 'step')})"
@@ -86,20 +94,23 @@ class Evaluation:
         first, *others = self.controllers
         if others:
             for test in first.tests:
-                ran = {e.name: e.tests[test] for e in self.controllers if test in e.tests}
-                lines += ["", *_table(self.task, f"Test: {test}", ran)]
+                lines += ["", *_aligned(self.table(test))]
         else:
-            lines += ["", *_table(self.task, "Test", first.tests)]
+            lines += ["", *_aligned(_rows(self.task, "Test", first.tests))]
         return "\n".join([*lines, *[""] * bool(self.notes), *self.notes])
 
 
-def _table(task: Task, corner: str, results: Mapping[str, Result]) -> list[str]:
+def _rows(task: Task, corner: str, results: Mapping[str, Result]) -> list[list[str]]:
     columns = [_measures(task, result) for result in results.values()]
     rows = [[corner, *results]]
     for label in columns[0]:
         values = [column.get(label) for column in columns]
         if any(value is not None for value in values):
-            rows.append([f"  {label}", *map(_cell, values)])
+            rows.append([label, *map(_cell, values)])
+    return rows
+
+
+def _aligned(rows: list[list[str]]) -> list[str]:
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     return ["   ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows]
 

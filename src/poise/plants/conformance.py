@@ -87,7 +87,7 @@ class _Trials:
                 held = commands.copy()
                 held[:, row] = end
                 ends.append(self._play(1, start, held))
-            if np.array_equal(*ends):
+            if np.array_equal(ends[0], ends[1]):
                 found.problems.append(
                     f"The command '{name}' changed no reading in {len(ends[0]) - 1} steps, from "
                     f"{actuator.bounds[0]:g} to {actuator.bounds[1]:g}. Use it in `step`."

@@ -99,16 +99,19 @@ class Tuner:
         def scaled(logarithms: Array) -> Baseline:
             return _loop(pid.sensor, *(first * np.exp(logarithms)), pid.bias)
 
+        def badness(logarithms: Array) -> float:
+            return self.badness(loops | {name: scaled(logarithms)})
+
         found = minimize(
-            lambda logarithms: self.badness(loops | {name: scaled(logarithms)}),
+            badness,
             np.zeros(4),
             method="Nelder-Mead",
             bounds=[(-5, 5)] * 4,
             options={
                 "initial_simplex": size * np.eye(5, 4, -1),
                 "maxfev": TRIALS_PER_LOOP,
-                "xatol": 0.3,
-                "fatol": 0.002,
+                "xatol": np.float64(0.3),
+                "fatol": np.float64(0.002),
             },
         )
         return scaled(found.x)
@@ -129,7 +132,8 @@ class Tuner:
             return np.array(rows)
 
         changes = [readings(middle + step) - readings(middle - step) for step in np.diag(reach)]
-        return np.stack(changes, axis=2) / (2 * reach)
+        responses: Array = np.stack(changes, axis=2) / (2 * reach)
+        return responses
 
     def _pairs(self, responses: Array, names: Sequence[str]) -> list[tuple[int, int]]:
         """Return the pairs of sensor and actuator whose relative gains (Bristol) are nearest 1."""
