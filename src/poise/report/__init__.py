@@ -18,17 +18,17 @@ Folder = str | os.PathLike[str]
 
 def open_report(folder: Folder) -> "Report":
     """Return the report on a run, finished or not, or on a study. Nothing is written."""
-    from poise.report.run import run_report
     from poise.report.study import SUMMARY, study_report
-    from poise.store import Run
-    from poise.store.run import SETUP
 
     folder = Path(folder)
     if (folder / SUMMARY).exists():
         return study_report(folder)
-    if (folder / "cells").is_dir() and not (folder / SETUP).exists():
+    if (folder / "cells" / "study").exists():
         raise InputError(f"{folder}: this study has not finished. It gets its report when it does.")
-    return run_report(Run(folder))
+
+    from poise.report.run import run_report
+
+    return run_report(folder)
 
 
 def write_report(folder: Folder) -> Path:

@@ -105,8 +105,8 @@ def _signals(
     )
     commands = joined([e.commands for e in episodes])
     lengths = np.array([len(episode) + 2 for episode in episodes])
-    time = (np.arange(len(readings)) - 2 * np.repeat(np.arange(len(lengths)), lengths)) / unit
-    time *= task.interval
+    time = np.cumsum(~np.isnan(readings[:, 0])) - 1 - np.repeat(np.arange(len(lengths)), lengths)
+    time = time * task.interval / unit
     failures = (np.cumsum(lengths) - 2)[[episode.ending == Ending.FAILURE for episode in episodes]]
     for name, axes in axes_of.items():
         if name in task.actuators:

@@ -33,6 +33,7 @@ STYLE = {
     "axes.ymargin": 0.08,
     "lines.linewidth": 1.2,
     "legend.frameon": False,
+    "path.simplify": False,  # `line` thins what needs it
     "svg.fonttype": "none",  # the browser then draws any script that a name is written in
     "svg.hashsalt": "poise",
     "text.parse_math": False,  # a name may hold dollar signs

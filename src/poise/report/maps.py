@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap
+from matplotlib.colors import Colormap, LinearSegmentedColormap
 
 from poise.arrays import Array
 from poise.control.controller import Controller
@@ -23,7 +22,11 @@ CELLS = 72  # along each side
 MOST_SLICES = 2
 MOST_DOTS = 1200
 MOST_HISTORY = 40
+# Both are pale throughout, so that the data show on top.
+COMMANDS = LinearSegmentedColormap.from_list("commands", ["#74a9e0", "#f4f4f2", "#f2a05a"])
+COSTS = LinearSegmentedColormap.from_list("costs", ["#ffffe0", "#a8dbb5", "#62b5d0", "#8a7cc4"])
 
+Extent = tuple[float, float, float, float]
 Values = Callable[[Controller], Array]
 """Gives the expected cost of each plant of a controller's batch, once it has thought."""
 
@@ -53,7 +56,9 @@ def policy_map(controller: Controller, episodes: Sequence[Episode], values: Valu
         name, extent = list(task.actuators)[busiest], (*spans[0], *spans[1])
         _commands(row[0], task, name, twin.commands[busiest], extent)
         if values:
-            _paint(row[1], values(twin), extent, "expected cost; lower is better", "YlGnBu")
+            costs = values(twin)
+            ends = costs.min(), costs.max() + 1e-6 * (abs(costs.max()) or 1)
+            _paint(row[1], costs, extent, "expected cost; lower is better", COSTS, ends)
         for axes in row:
             _furnish(axes, task, sides, dots)
     return chart
@@ -162,46 +167,55 @@ def _visit(
     return twin
 
 
-def _commands(axes: Axes, task: Task, name: str, sent: Array, extent: tuple[float, ...]) -> None:
+def _commands(axes: Axes, task: Task, name: str, sent: Array, extent: Extent) -> None:
     actuator, title = task.actuators[name], named(task, name, prefix="command: ", width=45)
     levels = sorted(actuator.levels or ())
     if not 0 < len(levels) <= 9:
-        _paint(axes, sent, extent, title, "coolwarm", actuator.bounds)
+        _paint(axes, sent, extent, title, COMMANDS, actuator.bounds)
         return
-    colours = ListedColormap(colormaps["coolwarm"](np.linspace(0.12, 0.88, len(levels))))
     which = abs(sent[:, None] - levels).argmin(axis=1)
-    bar = _paint(axes, which, extent, title, colours, (-0.5, len(levels) - 0.5))
+    bar = _paint(
+        axes, which, extent, title, COMMANDS.resampled(len(levels)), (-0.5, len(levels) - 0.5)
+    )
     bar.set_yticks(range(len(levels)), [f"{level:g}" for level in levels])
 
 
 def _paint(
     axes: Axes,
     field: Array,
-    extent: tuple[float, ...],
+    extent: Extent,
     title: str,
-    colours: str | ListedColormap,
-    ends: tuple[float, float] | None = None,
+    colours: Colormap,
+    ends: tuple[float, float],
 ) -> Axes:
     """Fill the panel, and return the axes of its colour bar."""
-    left, right, bottom, top = extent
-    image = axes.imshow(
-        field.reshape(CELLS, CELLS),
-        colours,
-        clim=ends,
-        extent=(left, right, bottom, top),
-        origin="lower",
-        aspect="auto",
-        interpolation="none",
-    )
+    bar = axes.inset_axes((1.03, 0, 0.04, 1), xticks=[])
+    bar.yaxis.tick_right()
+    bar.locator_params("y", nbins=4)
+    ramp = np.linspace(*ends, 2 * colours.N + 1)[1::2, None]
+    for panel, image, box in (
+        (axes, field.reshape(CELLS, CELLS), extent),
+        (bar, ramp, (0, 1, *ends)),
+    ):
+        panel.imshow(
+            image,
+            colours,
+            clim=ends,
+            extent=box,
+            origin="lower",
+            interpolation="none",
+            aspect="auto",
+        )
     axes.set(title=shortened(title, 45), autoscale_on=False)
-    bar = axes.figure.colorbar(image, cax=axes.inset_axes((1.03, 0, 0.04, 1)))
-    bar.solids.set(rasterized=False, edgecolor="face")  # type: ignore[union-attr]
-    return bar.ax
+    return bar
 
 
 def _furnish(axes: Axes, task: Task, sides: Sequence[Side], dots: Array) -> None:
     """Add the data, the goal and the labels."""
-    axes.plot(*dots, ".", color="black", markersize=2.5, markeredgewidth=0, alpha=0.45)
+    # One line of strokes without length draws far faster than as many markers.
+    strokes = (dots[:, :, None] * [1, 1, np.nan]).reshape(2, -1)
+    style = {"color": "black", "linewidth": 1.8, "alpha": 0.55, "solid_capstyle": "round"}
+    axes.plot(*strokes, snap=False, **style)
     prefixes = {"reading": "", "rate": "rate of ", "target": "target of "}
     for side, label in zip(sides, (axes.set_xlabel, axes.set_ylabel), strict=True):
         name, per = list(task.sensors)[side.sensor], "s" * (side.kind == "rate")

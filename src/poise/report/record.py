@@ -51,12 +51,11 @@ class Record:
 
     @cached_property
     def best(self) -> int | None:
-        """The number of the cheapest episode that was not cut short."""
+        """The number of the cheapest whole episode. One that crossed a limit comes last."""
         table = self.run.progress
         whole = table[~table["ending"].isin(["stopped", "gap"])]
-        return (
-            None if whole.empty else int(whole.sort_values(["cost", "episode"])["episode"].iloc[0])
-        )
+        ranked = whole.assign(failed=whole["ending"].eq("failure")).sort_values(["failed", "cost"])
+        return None if ranked.empty else int(ranked["episode"].iloc[0])
 
     @cached_property
     def played(self) -> dict[int, Episode]:

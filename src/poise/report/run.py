@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from poise.arrays import Array
 from poise.control.controller import Controller
 from poise.control.heads import Dice
 from poise.errors import PoiseError
-from poise.learners.pid import describe
 from poise.report import curves
 from poise.report.drawing import MOST_ACTUATORS, MOST_SENSORS, styled
 from poise.report.maps import Values, policy_map
@@ -18,18 +18,17 @@ from poise.report.page import Note, Report, Section, Table, Tone, Verdict, numbe
 from poise.report.record import Record
 from poise.report.replay import replay
 from poise.report.verdict import outcome_words, own_result, verdict
-from poise.review.findings import duration
 from poise.store import Run
-from poise.store.logs.tally import counted
 from poise.task import Task, validate
+from poise.words import counted, duration
 
 TONES: dict[str, Tone] = {"problem": "bad", "note": "unsure", "ok": "good"}
 LONGEST_TRACE = 3  # episodes' worth of steps, of a log that is also shown close up
 
 
-def run_report(run: Run) -> Report:
+def run_report(folder: Path) -> Report:
     """A part that cannot be read or drawn is named on the page, and the rest is still shown."""
-    record, sections, faults = Record(run), [], []
+    record, sections, faults = Record(Run(folder)), [], []
     with styled():
         for name, (title, build) in SECTIONS.items():
             try:
@@ -41,7 +40,7 @@ def run_report(run: Run) -> Report:
     except PoiseError as error:
         top = Verdict("No verdict: this run is damaged", "bad", [Note(str(error), "bad")])
     top = Verdict(top.headline, top.tone, [*top.reasons, *faults], top.numbers)
-    setup = run.setup
+    setup = record.run.setup
     subtitle = (
         f"poise {setup.command} with {setup.learner}, seed {setup.seed}, begun "
         f"{setup.begun[:16].replace('T', ' ')}, Poise {setup.versions.get('poise', '')}"
@@ -94,7 +93,7 @@ def _progress(record: Record, make: Make) -> Section | None:
         return None
     chosen = record.controller.origin.episode if record.controller and record.finished else None
     text = "Learning episodes explore, and each has its own start and targets, so they scatter."
-    remarks = [Note(remark, "unsure") for remark in table["remarks"].tail(1) if remark]
+    remarks = [Note(remark, "unsure") for remark in table["remarks"].tail(1).dropna() if remark]
     return make(text, figure=curves.progress(record.task, table, chosen), notes=remarks)
 
 
@@ -204,9 +203,15 @@ def _task(record: Record, make: Make) -> Section:
         ),
     ]
     ruled = controller.task if controller else task
-    loops = describe(ruled) if any(a.baseline for a in ruled.actuators.values()) else ""
+    loops = [
+        f"{name} has a PID on {pid.sensor}: kp = {pid.kp:g}, ki = {pid.ki:g}, kd = {pid.kd:g}."
+        if pid.sensor
+        else f"{name} has the reading {pid.reading} as its baseline."
+        for name, actuator in ruled.actuators.items()
+        if (pid := actuator.baseline)
+    ]
     text = f"One decision every {task.interval:g} s. The verdict holds only within these ranges."
-    return make(text, tables, notes=[Note(line) for line in loops.splitlines()])
+    return make(text, tables, notes=[Note(line) for line in loops])
 
 
 def _span(ends: "tuple[float, float] | list[float | None] | None") -> str:

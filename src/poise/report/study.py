@@ -8,11 +8,11 @@ from typing import Any
 from poise.errors import InputError
 from poise.report.page import Note, Report, Section, Table, Verdict, number
 from poise.store.files import reading
-from poise.store.logs.tally import counted
+from poise.words import counted
 
 SUMMARY = "study.json"
 FORMAT = 1
-HIGHER_IS_BETTER = {"successes", "mean_reward", "mean_return"}
+HIGHER_IS_BETTER = {"mean_reward", "mean_return", "success_rate", "best_success_rate", "solved"}
 
 Row = Mapping[str, Any]
 

@@ -7,8 +7,7 @@ from typing import Any
 from poise.control.controller import Controller
 from poise.report.page import Note, Tone, Verdict, number
 from poise.report.record import Record
-from poise.review.findings import duration
-from poise.store.logs.tally import counted
+from poise.words import counted, duration
 
 FEW_STARTS = 20  # with fewer, a fault that shows in one start of seven can still go unseen
 ENOUGH = 0.9  # the share of successes below which a test is failed outright
