@@ -5,9 +5,10 @@ import math
 from functools import cached_property
 
 import numpy as np
+from pydantic import PositiveInt
 
 from poise.arrays import Array
-from poise.formula import Cells, Sheet, Value, tanh
+from poise.formula import Cells, Sheet, Value, tanh, total
 from poise.task import Actuator, Config, Task
 from poise.task.costs import error
 from poise.task.state import Feature, describe, remember
@@ -16,7 +17,7 @@ from poise.task.state import Feature, describe, remember
 class Trim(Config):
     """Integral action that shifts a target until no steady offset is left."""
 
-    rate: float  # the share of the error that is added in each step
+    steps: PositiveInt  # a lasting error is added once in this many steps
     band: float  # errors count up to this size, so that a large step winds up little
     limit: float  # the largest shift
 
@@ -83,11 +84,26 @@ class Circuit:
 
 def sense(sheet: Sheet, law: Law, more: tuple[Feature, ...] = ()) -> None:
     """Update the memory, also for `more` features, and set the head's inputs."""
-    remember(sheet, law.task, law.features + more)
+    drifts = tuple(Feature(kind="rate", of=name, steps=t.steps) for name, t in law.trims.items())
+    remember(sheet, law.task, law.features + more + drifts)
     for name, trim in law.trims.items():
-        step = trim.rate * error(sheet, law.task, name).clip(-trim.band, trim.band)
-        sheet["trim", name] = (sheet["trim", name] + step).clip(-trim.limit, trim.limit)
+        off, shift = error(sheet, law.task, name), sheet["trim", name]
+        # An error that is already on its way out needs no help.
+        stalled = abs(sheet["rate", name, trim.steps]) * (trim.steps * law.task.interval) < abs(off)
+        moved = (shift + stalled * off.clip(-trim.band, trim.band) / trim.steps).clip(
+            -trim.limit, trim.limit
+        )
+        sheet["trim", name] = (_can_act(sheet, law) | (abs(moved) < abs(shift))).pick(moved, shift)
     present(sheet, law)
+
+
+def _can_act(sheet: Sheet, law: Law) -> Value:
+    """Whether enough commands are off their bounds to move the trimmed readings."""
+    free = []
+    for name in law.continuous:
+        low, high = law.task.actuators[name].bounds
+        free.append(abs(sheet["command", name] - (low + high) / 2) < 0.495 * (high - low))
+    return total(sheet, free) > min(len(law.trims), len(free)) - 0.5
 
 
 def present(sheet: Sheet, law: Law) -> None:
@@ -128,7 +144,10 @@ def actuate(sheet: Sheet, law: Law) -> None:
                 wish = (abs(wish - wishes.get(name, baseline)) > 0).pick(baseline, wish)
         else:
             wish = sheet["handover"].pick(actuator.rest, wishes.get(name, actuator.rest))
-        sheet["command", name] = _possible(sheet, name, actuator, wish, task.interval)
+        command = _possible(sheet, name, actuator, wish, task.interval)
+        if actuator.levels and not actuator.baseline and actuator.rest not in actuator.levels:
+            command = sheet["handover"].pick(actuator.rest, command)
+        sheet["command", name] = command
 
 
 def _best_action(sheet: Sheet, law: Law) -> dict[str, Value]:
@@ -154,7 +173,7 @@ def _possible(sheet: Sheet, name: str, actuator: Actuator, wish: Value, interval
     for below, level in itertools.pairwise(levels):
         up = wish > (below + level) / 2
         if actuator.rate_limit:
-            reach = step * (1 + 1e-6)  # a step of exactly the limit is allowed
+            reach = step + 1e-6 * max(map(abs, actuator.bounds))  # room for single precision
             up = (up | (last > below + reach)) * (last > level - reach)
         command = up.pick(level, command)
     if actuator.min_on or actuator.min_off:

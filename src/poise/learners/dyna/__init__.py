@@ -1,5 +1,5 @@
 """`nfq-dyna`: fitted iteration on artificial transitions from a learned model."""
 
-from poise.learners.dyna.learner import NFQDyna
+from poise.learners.dyna.learner import NFQDyna, values
 
-__all__ = ["NFQDyna"]
+__all__ = ["NFQDyna", "values"]

@@ -13,6 +13,7 @@ from poise.task import Task
 from poise.task.state import Feature, plain_features
 from poise.learners.dyna.tune import T
 
+HIDDEN = (32, 32)
 MEMORY = {"rate", "past_rate", "command", "mean_command"}
 
 
@@ -24,6 +25,15 @@ def law_for(task: Task, features: Sequence[Feature] = ()) -> Law:
         choices={name: actuator.levels for name, actuator in actuators if actuator.levels},
         continuous=tuple(name for name, actuator in actuators if actuator.range),
     )
+
+
+def fresh_nets(law: Law, rng: np.random.Generator) -> tuple[MLP, MLP]:
+    """Return a value net and a policy net that are nearly flat."""
+    value = MLP((law.input_count, *T("vh", HIDDEN), 1), seed=rng, spread=None)
+    policy = MLP((law.input_count, *T("ph", HIDDEN), law.output_count), rng, "linear", spread=None)
+    for net in (value, policy):
+        net.layers()[-1][0][:] /= 10
+    return value, policy
 
 
 def choose_features(task: Task, model: Model) -> list[Feature]:
@@ -88,11 +98,11 @@ def scale_features(features: Sequence[Feature], steps: Steps, spans: Array) -> l
     task, scaled = steps.task, []
     span_of = dict(zip(task.sensors, spans, strict=True))
     for feature in features:
-        centre, scale = 0.0, 0.6
+        centre, scale = 0.0, T("ns", 0.3) if feature.kind == "near" else T("ss", 0.4)
         if feature.kind in ("rate", "past_rate"):
             rates = steps.memory[steps.replay.cells[feature.key]]
             least = 1e-3 * np.ptp(span_of[feature.of]) / task.interval
-            scale = max(1.5 * np.sqrt(np.mean(rates**2)), least)
+            scale = max(T("rs", 0.6) * np.sqrt(np.mean(rates**2)), least)
         elif feature.kind == "lock":
             relay = task.actuators[feature.of]
             scale = max(relay.min_on, relay.min_off) / task.interval / 2
@@ -100,7 +110,10 @@ def scale_features(features: Sequence[Feature], steps: Steps, spans: Array) -> l
             low, high = (
                 span_of[feature.of] if feature.of in span_of else task.actuators[feature.of].bounds
             )
-            centre, scale = 0.0 if feature.kind == "error" else (low + high) / 2, (high - low) / 3
+            centre, scale = (
+                0.0 if feature.kind == "error" else (low + high) / 2,
+                (high - low) / (3 if feature.of in span_of else T("cs", 1.5)),
+            )
         scaled.append(feature.model_copy(update={"centre": float(centre), "scale": float(scale)}))
     return scaled
 

@@ -69,23 +69,17 @@ class Dream:
         steps: int,
         *,
         forced: int = 0,
-        copies: int = 1,
         trail: list[Array] | None = None,
     ) -> Rollout:
-        """Follow the policy, after `forced` steps with the outputs that are on the board.
-
-        A board of several `copies` of the same columns gets the same noise in each.
-        """
+        """Follow the policy, after `forced` steps with the outputs that are on the board."""
         count, cells, endings = board.shape[1], self.cells, self.model.endings
         inputs = np.empty((steps + 1, self.law.input_count, count), np.float32)
         cost, stop, final = np.empty((3, steps, count), np.float32)
-        noise = board[self.stepper.noise].reshape(-1, copies, count // copies)
         for step in range(steps):
             inputs[step] = board[self.inputs]
             if step >= forced:
                 policy.forward(inputs[step], board[self.outputs])
-            noise[:] = self.stepper.noise_for(count // copies, self.rng)[:, None]
-            self.stepper.step(board, self.member, trail)
+            self.stepper.step(board, self.member, trail, noisy=T("noisy", 1))
             cost[step], stop[step] = board[cells["cost"]], board[cells["stop"]]
             final[step] = board[cells["final"]]
             if endings:
@@ -123,21 +117,30 @@ class Dream:
         rng, cells, task = self.rng, self.cells, self.task
         columns = rng.choice(np.flatnonzero(steps.reliable), POOL)
         firsts = np.flatnonzero(steps.reliable & (steps.age == 0))
-        kind = rng.choice(4, POOL, p=T("mix", [0.3, 0.2, 0.2, 0.3]))  # data, first, goal, anywhere
+        kind = rng.choice(
+            4, POOL, p=T("mix", [0.2, 0.15, 0.35, 0.3])
+        )  # data, first, goal, anywhere
         if len(firsts):
             columns[kind == 1] = rng.choice(firsts, np.sum(kind == 1))
         board = steps.board(cells, columns)
+        self.stepper.shuffle_noise(board, rng)
         board[self.targets] = draw_targets(task, rng, POOL)
         calm = np.where(
-            kind == 2, 0.5 * rng.random(POOL), np.where(kind == 3, 1.3 * rng.random(POOL), 1)
+            kind == 2,
+            T("calm", 0.3) * rng.random(POOL) ** 2,
+            np.where(kind == 3, 1.3 * rng.random(POOL), 1),
         )
         for key, row in cells.items():
             if isinstance(key, tuple) and key[0] in ("rate", "past_rate") and task.controlled:
                 board[row] *= calm
+            elif isinstance(key, tuple) and key[0] == "command" and task.controlled and T("cc", 1):
+                board[row, (kind == 2) & (columns % 2 == 0)] = task.actuators[key[1]].rest
         for (name, sensor), span in zip(task.sensors.items(), self.objective.spans, strict=True):
             if sensor.targets:
                 reading, unit = board[cells["reading", name]], sensor.tolerance or np.ptp(span) / 20
-                near = board[cells["target", name]] + unit * rng.normal(size=POOL)
+                near = board[cells["target", name]] + unit * rng.normal(size=POOL) * rng.random(
+                    POOL
+                )
                 reading[kind == 2] = near.clip(*span)[kind == 2]
                 reading[kind == 3] = rng.uniform(*span, np.sum(kind == 3))
                 copies = [
@@ -151,7 +154,8 @@ class Dream:
                 for key in cells.keys() & copies:
                     board[cells[key]] = reading
         shape = len(task.actuators), POOL
-        board[self.gains] = T("gain", 0.1) * rng.uniform(-1, 1, shape)
+        board[cells["hush"]] = T("hush", 1) * rng.random(POOL)
+        board[self.gains] = T("gain", 0.05) * rng.uniform(-1, 1, shape)
         board[self.loads] = T("load", 0.0) * rng.uniform(-1, 1, shape) * rng.random(POOL)
         self._present.run(board)
 

@@ -19,9 +19,8 @@ class Iteration:
         self._value_steps = Adam(value, decay=T("vd", 0.0))
         self._choice_steps = Adam(policy, decay=T("pd", 0.01))
         self._command_steps = Adam(policy, decay=T("cd", 0.0))
-        self._norm = np.inf
 
-    def run(self, rounds: int, pace: float = 1.0) -> None:
+    def run(self, rounds: int, pace: float = 1.0, grow=False) -> None:
         """Iterate with learning rates that fall from `pace` times the usual ones to almost 0."""
         dream, law = self.dream, self.dream.law
         if law.continuous:
@@ -33,11 +32,18 @@ class Iteration:
         else:
             count, steps = T("n", 512), T("T", 16)
         board = dream.fresh(count)
+        self.grow = grow
         for turn in range(rounds):
             share = pace * min(1.0, 2.02 - 2 * (turn + 1) / rounds, (turn + 1) / 4)
             self._value_steps.rate = T("vr", 5e-3) * max(share, 0.1)
             self._choice_steps.rate = T("pr", 5e-3) * share
             self._command_steps.rate = T("ar", 1e-2) * share
+            far = 1 / (1 - dream.objective.discount)
+            self.discount = 1 - 1 / (
+                far * min(1, T("h0", 0.2) * (1 / T("h0", 0.2)) ** (turn / rounds / 0.8))
+                if self.grow
+                else far
+            )
             trail: list[Array] = []
             rollout = dream.roll(board, self.policy, steps, trail=trail)
             self._fit_values(rollout)
@@ -45,7 +51,20 @@ class Iteration:
                 self._improve_choices(trail[::2], rollout.alive)
             if law.continuous:
                 self._improve_commands(trail, rollout)
-            dream.renew(board, rollout, T("renew", 0.3))
+            if T("dbg", 0) and turn % T("dbg", 0) == 0:
+                print(
+                    turn,
+                    "goal",
+                    board[dream.cells["in_goal"]].mean().round(3),
+                    "alive",
+                    rollout.alive[-1].mean().round(2),
+                    "V",
+                    np.quantile(self.value.forward(rollout.inputs[0]), [0.01, 0.1, 0.5, 0.9]).round(
+                        3
+                    ),
+                    getattr(self, "dbg", ""),
+                )
+            dream.renew(board, rollout, T("renew", 0.4))
 
     def _fit_values(self, rollout: Rollout) -> None:
         steps, count = rollout.cost.shape
@@ -55,7 +74,12 @@ class Iteration:
         kept = np.flatnonzero(rollout.alive[:-1] > 0.3)
         x, y = states.take(kept, axis=1), returns.take(kept, axis=1)
         self._value_steps.train(
-            x, y, self.rng, epochs=T("ve", 1), batch=T("vb", 128), loss="cross-entropy"
+            x,
+            y,
+            self.rng,
+            epochs=T("ve", 1 if self.dream.law.continuous else 2),
+            batch=T("vb", 128),
+            loss="cross-entropy",
         )
 
     def _returns(self, rollout: Rollout, values: Array, trace: float) -> Array:
@@ -82,7 +106,7 @@ class Iteration:
         board[dream.outputs][:actions] = -np.repeat(
             np.eye(actions, dtype=np.float32), len(kept), axis=1
         )
-        rollout = dream.roll(board, self.policy, depth, forced=1, copies=actions)
+        rollout = dream.roll(board, self.policy, depth, forced=1)
         values = np.broadcast_to(
             self.value.forward(rollout.inputs[-1]), (depth + 1, board.shape[1])
         )
@@ -93,6 +117,7 @@ class Iteration:
         usual = np.median(stake) + 0.05 * stake.mean() + 1e-12
         odds = np.exp(-regret / (T("t0", 0.1) * usual + T("t1", 0.2) * stake))
         weights = np.minimum(stake / usual + 0.01, T("wmax", 10)) ** T("wp", 0.75)
+        self.dbg = np.quantile(stake, [0.1, 0.5, 0.9, 0.99]).round(4)
         x, best = states[dream.inputs], odds / odds.sum(axis=0)
         # The policy's outputs are costs, and so the negatives of a softmax's logits.
         if dream.law.continuous:

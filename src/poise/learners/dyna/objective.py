@@ -29,7 +29,7 @@ class Objective:
     @property
     def discount(self) -> float:
         steps = self.task.episode_steps
-        usual = 1 - 1 / np.clip(steps / 2, 10, max(T("far", 100), steps / 5))
+        usual = 1 - 1 / np.clip(steps / 2, 10, max(T("far", 60), steps / 5))
         return float(min(self.task.discount or usual, 0.999))
 
     def share(self, cost: Value | Array | float) -> Value | Array | float:

@@ -1,14 +1,13 @@
 """The steps that a model is fitted to, and the features that it may choose from."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from poise.arrays import Array
 from poise.control.episode import Episode, Replay
 from poise.formula import Cells
-from poise.task import Ending, Task
+from poise.task import Task
 from poise.task.schema import MAX_HISTORY
 from poise.task.state import Feature
 
@@ -26,26 +25,12 @@ def thin(episodes: Sequence[Episode], most: int = MAX_STEPS) -> list[Episode]:
     """
     if sum(map(len, episodes)) <= most:
         return list(filter(len, episodes))
-    pieces = [cut(e, k, k + STRETCH) for e in episodes for k in range(0, len(e), STRETCH)]
+    pieces = [e.part(k, k + STRETCH) for e in episodes for k in range(0, len(e), STRETCH)]
     wanted = max(2, most * len(pieces) // sum(map(len, pieces)))
     moved = np.array([piece.commands.std(axis=0) for piece in pieces])
     order = np.argsort(-(moved / (moved.max(axis=0) + 1e-30)).sum(axis=1), kind="stable")
     even = np.linspace(0, len(pieces) - 1, wanted // 2).astype(int)
     return [pieces[k] for k in sorted(list(dict.fromkeys([*even, *order]))[:wanted])]
-
-
-def cut(episode: Episode, start: int, stop: int) -> Episode:
-    """Return the steps from `start` up to `stop`."""
-    return replace(
-        episode,
-        time=episode.time[start : stop + 1],
-        readings=episode.readings[start : stop + 1],
-        commands=episode.commands[start:stop],
-        targets=episode.targets[start:stop],
-        rewards=None if episode.rewards is None else episode.rewards[start:stop],
-        ending=episode.ending if stop >= len(episode) else Ending.GAP,
-        from_rest=episode.from_rest and start == 0,
-    )
 
 
 def candidates(task: Task, longest: int) -> list[list[Feature]]:

@@ -27,7 +27,9 @@ class Dynamics:
     polynomials: list[Polynomial]
     nets: list[MLP]  # an ensemble; empty if the polynomials leave only noise
     net_scales: Array  # (outputs,)
-    noise: Array  # (sensors, many): what was not foreseen in the data, shuffled
+    noise: Array
+    """(sensors, steps): what was not foreseen in the data. It is replayed in its order, since a
+    sensor's noise cancels over the next steps, while a gust lasts."""
     output_bounds: Array  # (outputs, 2)
     reading_bounds: Array  # (sensors, 2): far outside the data, where the model's plant is held
 
@@ -59,6 +61,7 @@ class Stepper:
         self.dynamics, self.cells = dynamics, cells
         task, outputs = dynamics.task, len(dynamics.polynomials)
         self.noise = cells.block(("noise", name) for name in task.sensors)
+        self._place = cells["place in the noise"]
         if dynamics.nets:
             self.inputs = cells.block(("net input", i) for i in range(len(dynamics.features)))
             self.outputs = cells.block(("net output", i) for i in range(outputs))
@@ -71,6 +74,8 @@ class Stepper:
         sheet = Sheet(cells)
         self._predict(sheet)
         then(sheet)
+        place = sheet["place in the noise"] + 1
+        sheet["place in the noise"] = place * (place < dynamics.noise.shape[1])
         self.second = sheet.compile()
 
     def _features(self, sheet: Sheet) -> tuple[list[Value], list[Value]]:
@@ -101,19 +106,25 @@ class Stepper:
                 continue
             name = names[index]
             sheet["before", name] = sheet["reading", name]
-            reading = sheet["reading", name] + output + sheet["noise", name]
+            reading = sheet["reading", name] + output + (1 - sheet["hush"]) * sheet["noise", name]
             sheet["reading", name] = reading.clip(*model.reading_bounds[index])
 
-    def noise_for(self, count: int, rng: np.random.Generator) -> Array:
-        pool = self.dynamics.noise
-        if count >= pool.shape[1]:
-            return pool[:, rng.integers(pool.shape[1], size=count)]
-        start = rng.integers(pool.shape[1] - count)
-        return pool[:, start : start + count]
+    def shuffle_noise(self, board: Array, rng: np.random.Generator) -> None:
+        """Let each plant go on from a random place in the record of noise."""
+        board[self._place] = rng.integers(self.dynamics.noise.shape[1], size=board.shape[1])
 
-    def step(self, board: Array, member: int | None, trail: list[Array] | None = None) -> None:
-        """Step with one net of the ensemble or their mean, and the noise that is on the board."""
+    def step(
+        self,
+        board: Array,
+        member: int | None,
+        trail: list[Array] | None = None,
+        *,
+        noisy: bool = True,
+    ) -> None:
+        """Step with one net of the ensemble, or their mean. `trail` collects what `step_back` needs."""
         nets = self.dynamics.nets
+        if noisy:
+            board[self.noise] = self.dynamics.noise.take(board[self._place].astype(np.intp), axis=1)
         if trail is not None:
             trail.append(board.copy())
         self.first.run(board)

@@ -18,12 +18,11 @@ from poise.task import Ending, Task
 from poise.task.state import Feature
 
 MEMBERS = 3
-NET_PATTERNS = 240_000  # that a net sees in its training
+NET_PATTERNS = 720_000  # that a net sees in its training
 SELECTION_STEPS = 5000
 HORIZON = 12  # of the forecasts that decide how much memory is needed
 CLOSE_ENOUGH = 0.025  # a simpler model may be this much worse, as a share of the naive error,
 NEARLY = 1.2  # on top of this factor
-NOISE_POOL = 16_384
 
 
 def fit_model(task: Task, episodes: Sequence[Episode], rng: np.random.Generator) -> Model:
@@ -42,8 +41,13 @@ def fit_model(task: Task, episodes: Sequence[Episode], rng: np.random.Generator)
     fits: list[tuple[float, Dynamics]] = []
     with threadpool_limits(1):  # these matrices are too small for threads to pay
         for level in levels:
-            dynamics = _fit(steps, features[: len(level)], x[: len(level)], y, rng)
-            fits.append((_forecast_error(dynamics, steps), dynamics))
+            found = _fit(steps, features[: len(level)], x[: len(level)], y, rng)
+            scored = [(_forecast_error(fit, steps), fit) for fit in found]
+            # Far from the data a net is a guess, so it has to earn its place. A learned cost
+            # does not show in the forecasts.
+            needless = scored[0][0] < NEARLY * scored[-1][0] + CLOSE_ENOUGH / 5
+            learns_cost = found[-1].net_scales[len(task.sensors) :].any()
+            fits.append(scored[0] if needless and not learns_cost else scored[-1])
             if fits[-1][0] < CLOSE_ENOUGH:
                 break
     enough = NEARLY * min(error for error, _ in fits) + CLOSE_ENOUGH
@@ -79,7 +83,8 @@ def _scaled(task: Task, features: list[Feature], values: Array) -> tuple[list[Fe
 
 def _fit(
     steps: Steps, features: list[Feature], x: Array, y: Array, rng: np.random.Generator
-) -> Dynamics:
+) -> list[Dynamics]:
+    """Return the polynomials alone and, if it explains more, with a net."""
     task = steps.task
     present = np.array(
         [f.kind in ("value", "sine", "cosine", "error") or not f.steps for f in features]
@@ -92,39 +97,44 @@ def _fit(
     polynomials = [{tuple(map(used.index, term)): p[term] for term in p} for p in found]
     x, features = x[used], [features[index] for index in used]
     residuals = _residuals(polynomials, x, y)
-    nets, scales = [], residuals.std(axis=1)
-    if x.shape[1] >= 40 and (scales > 2 * EXACT * y.std(axis=1)).any():
-        net, held_out = _fit_net(x, residuals, rng)
-        # Each output of the net counts only as far as it explains steps that it has not seen.
-        guess, truth = net.forward(x[:, held_out]), residuals[:, held_out]
-        trust = (guess * truth).sum(axis=1) / ((guess**2).sum(axis=1) + 1e-30)
-        scales = trust.clip(0, scales)
-        gain = truth.var(axis=1) - (truth - scales[:, None] * guess).var(axis=1)
-        scales *= gain > 0.1 * truth.var(axis=1) + (EXACT * y.std(axis=1)) ** 2
-        if scales.any():
-            nets, residuals = [net], residuals - scales[:, None] * net.forward(x)
-
-    missed = residuals[: len(task.sensors)]
-    usual = 3 * np.quantile(np.abs(missed), 0.8, axis=1, keepdims=True)
-    noise = missed.clip(-usual, usual)[:, rng.integers(missed.shape[1], size=NOISE_POOL)]
+    sensors = len(task.sensors)
     tame = _widened(x, 0.3)
     tame[[f.kind in ("sine", "cosine") or f.of in task.actuators for f in features]] = (
         -np.inf,
         np.inf,
     )
-    return Dynamics(
+    bare = Dynamics(
         task=task,
         features=tuple(features),
         tame=tame,
         polynomials=polynomials,
-        nets=nets,
-        net_scales=scales,
-        noise=(noise - noise.mean(axis=1, keepdims=True)).astype(np.float32),
-        output_bounds=np.vstack(
-            [_widened(np.c_[y, -y][: len(missed)], 1), _widened(y[len(missed) :], 0.1)]
-        ),
+        nets=[],
+        net_scales=np.zeros(len(y)),
+        noise=_noise(residuals[:sensors]),
+        output_bounds=np.vstack([_widened(np.c_[y, -y][:sensors], 1), _widened(y[sensors:], 0.1)]),
         reading_bounds=_reading_bounds(task, np.hstack([steps.readings, steps.after])),
     )
+    exact = EXACT * y.std(axis=1)
+    if x.shape[1] < 40 or (residuals.std(axis=1) <= 2 * exact).all():
+        return [bare]
+    net, held_out = _fit_net(x, residuals, rng)
+    # Each output of the net counts only as far as it explains steps that it has not seen.
+    guess, truth = net.forward(x[:, held_out]), residuals[:, held_out]
+    scales = (guess * truth).sum(axis=1) / ((guess**2).sum(axis=1) + 1e-30)
+    scales = scales.clip(0, residuals.std(axis=1))
+    gain = truth.var(axis=1) - (truth - scales[:, None] * guess).var(axis=1)
+    scales *= gain > 0.1 * truth.var(axis=1) + exact**2
+    if not scales.any():
+        return [bare]
+    noise = _noise((residuals - scales[:, None] * net.forward(x))[:sensors])
+    return [bare, replace(bare, nets=[net], net_scales=scales, noise=noise)]
+
+
+def _noise(missed: Array) -> Array:
+    """Leave out the rare large misses, such as a collision's: they belong to one place."""
+    usual = 4 * np.quantile(np.abs(missed), 0.8, axis=1, keepdims=True)
+    noise = missed.clip(-usual, usual)
+    return np.asarray(noise - noise.mean(axis=1, keepdims=True), np.float32)
 
 
 def _residuals(polynomials: list[Polynomial], x: Array, y: Array) -> Array:
@@ -137,8 +147,11 @@ def _fit_net(x: Array, residuals: Array, rng: np.random.Generator) -> tuple[MLP,
     held_out = (np.arange(count) // 5 + rng.integers(6)) % 6 == 0
     y = residuals / (residuals.std(axis=1, keepdims=True) + 1e-30)
     net = MLP((len(x), 32, 32, len(y)), seed=rng, output="linear", spread=None)
+    (first, offsets), _, (last, _) = net.layers()
+    # Steep first units, spread over the data, find sharp bends sooner.
+    first[:], offsets[:], last[:] = 2 * first, rng.uniform(-1.5, 1.5, len(offsets)), last / 10
     adam = Adam(net, decay=0.03)
-    for rate in (1e-2, 1e-2, 4e-3, 1e-3):
+    for rate in (2e-2, 1.5e-2, 6e-3, 1.5e-3):
         adam.rate = rate
         epochs = min(120, 1 + NET_PATTERNS // (4 * count))
         adam.train(x[:, ~held_out], y[:, ~held_out], rng, epochs=epochs, batch=64)

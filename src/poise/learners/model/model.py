@@ -51,6 +51,6 @@ def free_run(dynamics: Dynamics, steps: Steps, starts: Indices, horizon: int) ->
     forecast = np.empty((horizon, *board[readings].shape))
     for ahead in range(horizon):
         board[commands] = steps.commands[:, np.minimum(starts + ahead, len(steps) - 1)]
-        stepper.step(board, None)
+        stepper.step(board, None, noisy=False)
         forecast[ahead] = board[readings]
     return forecast

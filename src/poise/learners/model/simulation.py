@@ -38,9 +38,10 @@ class ModelPlant:
         self._starts = firsts if len(firsts) else np.flatnonzero(steps.reliable)
 
     def reset(self, seed: int, count: int, start: Mapping[str, Array]) -> Array:
-        self._rng = rng = np.random.default_rng(seed)
+        rng = np.random.default_rng(seed)
         cells = self._stepper.cells
         self._board = self._steps.board(cells, rng.choice(self._starts, count))
+        self._stepper.shuffle_noise(self._board, rng)
         for name, values in start.items():
             for key in cells.keys() & {("reading", name), ("last", name)}:
                 self._board[cells[key]] = values
@@ -51,7 +52,6 @@ class ModelPlant:
 
     def send(self, commands: Array) -> None:
         self._board[self._commands] = commands
-        self._board[self._stepper.noise] = self._stepper.noise_for(commands.shape[1], self._rng)
         self._stepper.step(self._board, self.member)
 
     def read(self) -> Array:
