@@ -34,8 +34,9 @@ def tclab(seed):
         result = score(task, tests, steps)
         error = np.mean([np.abs(test.readings[1:] - test.targets).mean() for test in tests])
         print(
-            f"TCLab, seed {seed}, {learner}: trusted {fit.trusted}, {result.successes} of {STARTS}, "
-            f"{result.seconds_outside:.0f} s outside, mean error {error:.3f} °C",
+            f"TCLab, seed {seed}, {learner}: trusted {fit.trusted}, "
+            f"{result.successes} of {STARTS}, {result.seconds_outside:.0f} s outside, "
+            f"mean error {error:.3f} °C",
             flush=True,
         )
 

@@ -169,6 +169,7 @@ def test_a_run_and_its_log_give_the_same_transitions(tmp_path, name):
             np.testing.assert_allclose(read.readings, episode.readings)
             np.testing.assert_allclose(read.commands, episode.commands)
             assert (read.ending == Ending.TERMINAL) == (episode.ending == Ending.TERMINAL)
+            assert read.from_rest
             assert np.array_equal(read.rewards, episode.rewards)
     slower = read_logs(open_task(name, {"interval": 2 * old.interval}), tmp_path)
     assert lengths(slower) == [len(episode) // 2 for episode in played]

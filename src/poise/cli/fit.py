@@ -8,7 +8,6 @@ import typer
 import poise
 from poise.cli.options import Json, Out, Settings, TaskName, overrides
 from poise.cli.output import say, show, working
-from poise.learners.names import DEFAULT
 
 
 def fit(
@@ -18,7 +17,9 @@ def fit(
         typer.Argument(metavar="LOG...", help="Text, .xlsx or .mat files, or earlier runs."),
     ],
     out: Out = None,
-    learner: Annotated[str, typer.Option(metavar="NAME", help="nfq-dyna, nfq or pid.")] = DEFAULT,
+    learner: Annotated[
+        str | None, typer.Option(metavar="NAME", help="nfq-dyna (the default), nfq or pid.")
+    ] = None,
     seed: Annotated[int, typer.Option(metavar="S", min=0, help="Seeds all randomness.")] = 0,
     settings: Settings = None,
     as_json: Json = False,

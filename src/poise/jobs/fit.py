@@ -52,7 +52,7 @@ def fit(
     task: TaskSource,
     *logs: Sources,
     out: str | Path | None = None,
-    learner: str = DEFAULT,
+    learner: str | None = None,
     seed: int = 0,
     overrides: Mapping[str, Any] | None = None,
     cost: CostFunction | None = None,
@@ -64,6 +64,7 @@ def fit(
     these. An untrusted controller is handed back too, marked as such. `say` hears of progress.
     """
     task = open_task(task, overrides, cost)
+    learner = learner or DEFAULT
     method = learner_class(learner)
     if not method.fits_logs:
         raise InputError(

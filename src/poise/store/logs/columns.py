@@ -14,6 +14,7 @@ from poise.task.signals import Column
 
 HEAD_ROWS = 300  # the header must be among these
 UNIT_ROWS = 3  # at most this many rows of units and remarks lie between it and the data
+EVENT = "event"  # the column in which a run says how each episode began and ended
 TIME_NAMES = ("time", "timestamp", "datetime", "date time", "date/time", "t")
 TAG_NAMES = ("tag", "tagname", "tag name", "name", "variable", "signal", "point", "item")
 _UNIT = re.compile(r"\s*[(\[][^()\[\]]*[)\]]$")
@@ -45,10 +46,10 @@ def command_key(name: str) -> str:
 
 def applicable(task: Task, header: Sequence[str]) -> Task:
     """Return the task without its columns if Poise wrote the log, under the signals' own names."""
-    own = [*header[:2], *header[-1:]] == ["episode", "time", "event"]
+    own = [*header[:2], *header[-1:]] == ["episode", "time", EVENT]
     if not (own and {*task.sensors, *task.actuators} <= set(header)):
         return task
-    log = Log(time="time", terminated="event")
+    log = Log(time="time", terminated=EVENT)
     columns = {"column": None, "target_column": None}
     sensors = {name: s.model_copy(update=columns) for name, s in task.sensors.items()}
     actuators = {name: a.model_copy(update={"column": None}) for name, a in task.actuators.items()}
@@ -68,6 +69,8 @@ def signal_wants(task: Task) -> dict[str, Wanted]:
     for key, (given, usual) in others.items():
         if given or fold(usual) not in taken:
             wants[key] = Wanted(given or usual, needed=given is not None)
+    if log.terminated == EVENT:
+        wants["from rest"] = Wanted(EVENT)
     if log.in_service:
         wants["log.in_service"] = Wanted(log.in_service)
     if task.rewarded:

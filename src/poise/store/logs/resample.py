@@ -87,7 +87,7 @@ def to_episodes(signals: Signals, task: Task, tally: Tally) -> list[Episode]:
     )
     commanded = ~np.isnan(commands.sum(axis=1))
     rewards, endings = _outcomes(signals, commanded)
-    serving = signals.get("log.in_service", 1)
+    serving, rested = signals.get("log.in_service", 1), signals.get("from rest")
     read = ~np.isnan(readings.sum(axis=1))
     sent = read & commanded & (np.abs(serving) > 0) & ~np.isnan(targets.sum(axis=1) + rewards)
 
@@ -106,8 +106,9 @@ def to_episodes(signals: Signals, task: Task, tally: Tally) -> list[Episode]:
         finals = _estimated(np.hstack([readings, commands]), readings, joined, rows)
         time = np.insert(time, rows + 1, time[rows] + spacing)
         readings = np.insert(readings, rows + 1, finals, axis=0)
-        commands, targets, rewards, endings = (
-            np.insert(array, rows + 1, 0, axis=0) for array in (commands, targets, rewards, endings)
+        commands, targets, rewards, endings, rested = (
+            np.insert(array, rows + 1, 0, axis=0)
+            for array in (commands, targets, rewards, endings, rested)
         )
         joined = np.insert(np.r_[joined, False] | unseen, rows + 1, False)[:-1]
         tally.notes.append(f"The last reading of {len(rows):,} episodes was estimated.")
@@ -117,7 +118,8 @@ def to_episodes(signals: Signals, task: Task, tally: Tally) -> list[Episode]:
     episodes = []
     for start, stop in np.flatnonzero(np.diff(np.r_[0, joined, 0])).reshape(-1, 2).tolist():
         ending = Ending(int(endings[stop - 1])) or Ending.GAP
-        episodes.append(resample(replace(table.part(start, stop), ending=ending), task, spacing))
+        stretch = replace(table.part(start, stop), ending=ending, from_rest=bool(rested[start]))
+        episodes.append(resample(stretch, task, spacing))
     return list(filter(len, episodes))
 
 

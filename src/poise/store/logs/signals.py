@@ -9,6 +9,7 @@ from poise.arrays import Array, Indices, Mask
 from poise.errors import InputError
 from poise.store.logs import cells, times
 from poise.store.logs.columns import (
+    EVENT,
     TIME_NAMES,
     Layout,
     command_key,
@@ -22,6 +23,7 @@ from poise.store.logs.tables import Table
 from poise.store.logs.tally import Tally
 from poise.store.logs.traces import Trace, align
 
+EVENTS = {"from rest": "start$", "log.terminated": "terminal$"}
 MISREAD_SHARE = 0.02  # more unreadable cells with digits than this are a format, not mishaps
 
 
@@ -107,8 +109,8 @@ def _numbers(table: Table, column_key: str, key: str, rows: Indices) -> Array:
     task, column = table.task, table.columns[column_key].iloc[rows]
     if key == "log.episode":
         return np.asarray(pd.factorize(column.ffill())[0], float)
-    if key == "log.terminated" and task.log.terminated == "event":  # as a run stores it
-        return np.asarray(cells.where(column, "terminal$"), float)
+    if key in EVENTS and task.log.terminated == EVENT:
+        return np.asarray(cells.where(column, EVENTS[key]), float)
     if key == "log.in_service" and (serving := task.log.in_service_values):
         texts = "|".join(re.escape(cells.plain(value)) for value in serving)
         listed = np.isin(cells.numbers(column, "."), [v for v in serving if not isinstance(v, str)])
