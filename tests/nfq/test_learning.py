@@ -38,7 +38,7 @@ def test_it_learns_on_the_plant_and_explains_its_choice():
     assert successes(task, choice.controller) >= 8
     assert choice.good
     assert choice.episode <= training.learner.iterations / 2 == 20
-    assert "succeeded in" in choice.reason
+    assert "did best on the plant: of its" in choice.reason
 
 
 def test_with_tests_every_episode_is_learned_from():

@@ -17,6 +17,8 @@ from poise.learners.nfq import NFQ
 from poise.store import Run
 from poise.task import Ending
 
+WIND = {"plant.effects.disturbance": {"amplitude": 0.3, "period": 7}}
+
 
 def outcome(folder):
     run = Run(folder)
@@ -33,7 +35,7 @@ def outcome(folder):
 @pytest.mark.parametrize(
     "options",
     [
-        {"overrides": {"learner.nfq": {"exploration": 0.2, "rerun_share": 0.3}}},
+        {"overrides": {"learner.nfq": {"exploration": 0.2, "rerun_share": 0.3}, **WIND}},
         {"overrides": {"episode_steps": 2}, "test_every": 2, "episodes": 3},
     ],
     ids=["reruns", "tests"],

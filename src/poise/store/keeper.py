@@ -13,7 +13,8 @@ from poise.control.controller import Controller
 from poise.control.episode import Episode
 from poise.control.scores import Score, score
 from poise.learners.protocol import Choice
-from poise.learners.training import Training, stamp, tested_choice
+from poise.learners.training import TEST_STARTS, Training, stamp, tested_choice
+from poise.plants.effects import rewind
 from poise.store.files import reading, undisturbed
 from poise.store.run import CHECKPOINT, RELEARN, Run
 from poise.store.writer import RunWriter
@@ -81,6 +82,7 @@ class Keeper:
             training.learner.policy(training.played)  # as it was asked before that episode
             training.add(episode)
             yield self._digest(episode)
+        rewind(training.plant, self.plant_steps + training.test_steps // TEST_STARTS)
 
     def step(self) -> Row:
         """Play an episode and learn from it. Return its row of progress."""

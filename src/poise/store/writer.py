@@ -119,7 +119,7 @@ class RunWriter:
 
     def check_free(self) -> None:
         """Take the directory, unless something in it would be overwritten."""
-        if is_free(self.folder) or (self.folder / LOCK).exists():
+        if is_free(self.folder) or all((self.folder / n).exists() for n in (LOCK, names.SETUP)):
             self._hold()
         if not is_free(self.folder):
             is_run = (self.folder / names.SETUP).exists()

@@ -12,6 +12,7 @@ from poise.control.scores import score
 from poise.learners.nfq.values import QFunction
 from poise.learners.training import TOLERATED
 from poise.task import Ending, Task
+from poise.words import counted
 
 KEPT = 16
 EVIDENCE = 3  # fewer episodes than this prove nothing
@@ -56,16 +57,12 @@ class Candidate:
         return (task.has_goal_set and self.plays >= EVIDENCE) or None
 
     def record(self, task: Task) -> str:
-        if task.has_goal_set:
-            return (
-                f"it succeeded in {self.successes} of its {self.plays} episodes, "
-                f"and hit a limit in {self.limit_hits}"
-            )
         what, sign = ("return", -1) if task.rewarded else ("cost", 1)
-        return (
-            f"its mean {what} was {sign * self.cost / self.plays:.4g}, "
-            f"and it hit a limit in {self.limit_hits} of its {self.plays} episodes"
-        )
+        result = f"the mean {what} was {sign * self.cost / self.plays:.4g}"
+        if task.has_goal_set:
+            result = f"{self.successes} succeeded"
+        plays = counted(self.plays, "episode")
+        return f"of its {plays}, {result} and {self.limit_hits} hit a limit"
 
     def packed(self) -> Array:
         record = self.episode, self.plays, self.successes, self.limit_hits, self.cost

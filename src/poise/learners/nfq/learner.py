@@ -173,7 +173,8 @@ class NFQ(Learner):
         }
 
     def restore(self, snapshot: Snapshot) -> None:
-        self.latest, *self.candidates = map(self.latest.unpack, snapshot["functions"])
+        latest, *self.candidates = map(self.latest.unpack, snapshot["functions"])
+        self.latest = next((c for c in self.candidates if c.episode == latest.episode), latest)
         self.iterations, self._counts = int(snapshot["iterations"]), snapshot["counts"].tolist()
         self._trouble = str(snapshot["trouble"])
         self.batch, self._sampled = None, 0
