@@ -3,6 +3,7 @@
 import copy
 import json
 import math
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -156,6 +157,16 @@ def test_a_deep_copy_goes_on_by_itself(make):
 def test_a_stored_controller_has_nothing_of_the_plant():
     text = actor({"plant": {"kind": "opcua", "password": "hunter2"}}).to_json()
     assert "hunter2" not in text
+
+
+@pytest.mark.parametrize("name", ["actor", "q-function", "codebook"])
+def test_a_controller_in_format_1_still_acts_as_it_did(name):
+    """These files never change. Together they have every kind of feature and of learned head."""
+    path = Path(__file__).parent / "format-1" / f"{name}.json"
+    controller = Controller.from_json(path.read_bytes(), name)
+    for row in pd.read_csv(path.with_suffix(".csv")).to_dict("records"):
+        commands = controller.act(row, {"y": row["target"]})
+        assert commands == pytest.approx({name: row[name] for name in commands}, abs=1e-4)
 
 
 def test_a_later_format_asks_for_an_upgrade():

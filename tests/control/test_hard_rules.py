@@ -101,6 +101,7 @@ def test_levels_keep_the_authority_around_a_reading():
     [
         (sketch({"actuators.u.safe": 1.5}), 1.5),
         (relay([-1, 0, 1]), 0),
+        (relay([-1, 1]), 0),
         (sketch({"actuators.u.baseline": {"sensor": "y", "kp": 0.5}}), 0.5),
     ],
 )
