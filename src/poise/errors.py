@@ -31,6 +31,12 @@ def suggest(word: str, known: Iterable[str]) -> str:
     return f"Choose from: {', '.join(names.values())}." if names else "There is none."
 
 
+def check_format(found: int, known: int, source: object) -> None:
+    """Refuse a stored file that a later release wrote."""
+    if found > known:
+        raise InputError(f"{source}: its format, {found}, is from a later Poise. Upgrade.")
+
+
 def need(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say which extra brings it."""
     try:

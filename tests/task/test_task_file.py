@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 import tomli_w
 from hypothesis import given
@@ -10,7 +11,7 @@ from sketches import TANK, relay, sketch
 
 from poise.errors import InputError, need
 from poise.task import override, read_task, task_data
-from poise.task.files import MAX_BYTES, merge, parse_settings
+from poise.task.files import MAX_BYTES, differences, merge, parse_settings
 
 TEXT = """\
 interval = 0.05
@@ -172,6 +173,21 @@ def test_overrides_replace_add_and_remove_keys(path):
 def test_merging_leaves_the_original_alone():
     merge(TANK, {"sensors.y.target": 3})
     assert TANK["sensors"]["y"]["target"] == 1
+
+
+def test_differences_are_named_by_their_dotted_keys():
+    changed = merge(TANK, {"sensors.y.limits": None, "cost.step": 1, "interval": 0.5})
+    assert differences(TANK, changed) == ["cost.step", "sensors.y.limits"]
+
+
+def test_times_round_up_to_steps_but_not_by_a_rounding_error():
+    task = sketch({"interval": 0.01})
+    assert [task.steps_in(seconds) for seconds in (0, 0.07, 0.071)] == [0, 7, 8]
+
+
+def test_changes_take_the_short_way_only_round_a_period():
+    task = sketch({"sensors.angle.period": 360})
+    assert task.changes(np.array([350.0, 350]), np.array([10.0, 10])).tolist() == [-340, 20]
 
 
 def test_the_default_guard_lies_a_fifth_of_the_way_to_the_target():

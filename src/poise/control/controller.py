@@ -10,7 +10,7 @@ import numpy as np
 from poise.arrays import Array
 from poise.control.heads import Head, head_data, head_from
 from poise.control.law import Circuit, Law
-from poise.errors import InputError, suggest
+from poise.errors import InputError, check_format, suggest
 from poise.task import Config, validate
 
 FORMAT = 1
@@ -171,8 +171,7 @@ class Controller:
                 f"{source}: this controller is damaged. Restore it from a copy, or fit a new one "
                 f"to the run's episodes. The fault: {cause:.300}"
             ) from None
-        if version > FORMAT:
-            raise InputError(f"{source}: its format, {version}, is from a later Poise. Upgrade.")
+        check_format(version, FORMAT, source)
         return controller
 
 

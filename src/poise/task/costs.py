@@ -18,6 +18,11 @@ class Ending(IntEnum):
     STOPPED = 6  # by a signal, the operator or an error
 
 
+def final_costs(task: Task) -> dict[int, float]:
+    """Return the terminal cost of each ending after which there is no future."""
+    return {Ending.GOAL: task.cost.goal, Ending.FAILURE: task.cost.failure, Ending.TERMINAL: 0.0}
+
+
 def error(sheet: Sheet, task: Task, name: str) -> Value:
     """Return how far a reading is above its target, the short way round."""
     return wrap(sheet["reading", name] - sheet["target", name], task.sensors[name].period)

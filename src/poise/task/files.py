@@ -98,6 +98,18 @@ def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, An
     return merged
 
 
+def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    """Return the dotted keys whose values differ between two nests of tables."""
+    keys = []
+    for key in sorted({*old, *new}):
+        before, after = old.get(key, {}), new.get(key, {})
+        if isinstance(before, Mapping) and isinstance(after, Mapping):
+            keys += [f"{key}.{inner}" for inner in differences(before, after)]
+        elif before != after:
+            keys.append(key)
+    return keys
+
+
 def parse_settings(settings: Iterable[str]) -> dict[str, Any]:
     """Turn `key=value` texts into overrides. A value that is not TOML is a string."""
     overrides = {}

@@ -1,7 +1,5 @@
 """Where episodes start, and which targets they get."""
 
-import math
-
 import numpy as np
 
 from poise.arrays import Array
@@ -13,7 +11,7 @@ Targets = dict[int, Array]
 
 def draw_targets(task: Task, rng: np.random.Generator, count: int) -> Array:
     """Draw every target evenly from its range. A sensor without a target gets 0."""
-    low, high = np.array([sensor.targets or (0, 0) for sensor in task.sensors.values()]).T
+    low, high = task.target_bounds
     return rng.uniform(low[:, None], high[:, None], (len(low), count))
 
 
@@ -28,7 +26,7 @@ def plan_targets(
     for change in sorted(task.schedule, key=lambda change: (change.seconds, change.episode)):
         if change.episode <= episode:
             current |= change.targets
-            plan[math.ceil(change.seconds / task.interval - 1e-9)] = list(current.values())
+            plan[task.steps_in(change.seconds)] = list(current.values())
     return {step: np.repeat(np.array([values]).T, count, axis=1) for step, values in plan.items()}
 
 

@@ -5,8 +5,10 @@ from collections.abc import Callable, Mapping
 from itertools import pairwise
 from typing import Any, Literal, Self
 
+import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
+from poise.arrays import Array
 from poise.errors import suggest
 from poise.task.config import Config
 from poise.task.log import Log
@@ -112,6 +114,28 @@ class Task(Config):
     def controlled(self) -> dict[str, Sensor]:
         """The sensors that have a target."""
         return {name: sensor for name, sensor in self.sensors.items() if sensor.targets}
+
+    @property
+    def target_bounds(self) -> Array:
+        """Each sensor's lowest target, and in a second row its highest; 0 if it has none."""
+        return np.array([sensor.targets or (0.0, 0.0) for sensor in self.sensors.values()]).T
+
+    @property
+    def limit_bounds(self) -> Array:
+        """Each sensor's lower limit, and in a second row its upper one; infinite if it has none."""
+        return np.array([s.limits or (-np.inf, np.inf) for s in self.sensors.values()]).T
+
+    def steps_in(self, seconds: float) -> int:
+        """Return the fewest steps that last this long."""
+        return math.ceil(seconds / self.interval - 1e-9)
+
+    def changes(self, before: Array, after: Array) -> Array:
+        """Return `after` less `before`, the short way round. The last axis is the sensors."""
+        change = after - before
+        for index, sensor in enumerate(self.sensors.values()):
+            if sensor.period:
+                change[..., index] -= sensor.period * np.round(change[..., index] / sensor.period)
+        return change
 
     @model_validator(mode="after")
     def _has_an_aim(self) -> Self:
