@@ -130,6 +130,9 @@ CASES = {
         episodes=20,
         hold=30,
         schedules=CSTR_SCHEDULES,
-        overrides={"actuators.Tc": {"baseline": SLUGGISH, "authority": 0.2 * (302 - 295)}},
+        overrides={
+            "actuators.Tc": {"baseline": SLUGGISH, "authority": 0.2 * (302 - 295)},
+            "sensors.T.limits": [320, 331],  # near enough for a careless learner to cross
+        },
     ),
 }

@@ -92,7 +92,8 @@ class PID(Learner):
         controller = self._refined()
         if self._open:
             fault = self._fault()
-            good, verdict = not fault, fault or "Its gains were tuned in a model of the plant."
+            verdict = fault or "Its gains were tuned in a model of the plant."
+            good = False if fault else self.task.has_goal_set or None  # no tolerance, no judgement
         else:
             good, verdict = None, "It has the task's own gains."
         return Choice(controller, len(episodes), f"{verdict}\n{describe(controller.task)}", good)

@@ -19,7 +19,8 @@ STARTS = 16
 MOST_STEPS = 600  # of a trial
 GAIN_ERROR, LOAD = 0.2, 0.1  # that the gains must cope with, since the model is not the plant
 PROBE = 0.1  # of an actuator's span: the step whose response pairs it and gives its first gains
-TRAVEL_WEIGHT = 5  # moving by 1 % of the span in each step is as bad as 5 % more error
+TRAVEL_WEIGHT = 2  # moving by 1 % of the span in each step is as bad as 2 % more error
+NO_GAIN = 0.005  # a derivative that takes away less of the error than this is left out
 TRIALS_PER_LOOP = 70  # in each round of the search
 
 
@@ -89,7 +90,15 @@ class Tuner:
         best = dict(loops)
         for size in (1.0, 0.4):
             for name in best:
+                # An integrator that starts at the usual command overshoots on a cold plant.
+                rest = self.task.actuators[name].rest
+                biases = np.linspace(loops[name].bias or 0, rest, 4)
+                varied = [_changed(best, name, bias=float(f"{bias:.4g}")) for bias in biases]
+                best = min(varied, key=self.badness)
                 best[name] = self._search(best, name, size)
+        for name in best:
+            without = _changed(best, name, kd=0.0, filter=None)
+            best = without if self.badness(without) < self.badness(best) + NO_GAIN else best
         return best
 
     def _search(self, loops: dict[str, Baseline], name: str, size: float) -> Baseline:
@@ -147,6 +156,10 @@ class Tuner:
         relative = gains * np.linalg.pinv(gains).T
         chosen = linear_sum_assignment(np.abs(np.log(relative.clip(1e-6))))
         return [(rows[r], columns[c]) for r, c in zip(*chosen, strict=True) if gains[r, c]]
+
+
+def _changed(loops: Loops, name: str, **numbers: float | None) -> dict[str, Baseline]:
+    return {**loops, name: loops[name].model_copy(update=numbers)}
 
 
 def _loop(sensor: str | None, *numbers: float | None) -> Baseline:
