@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 import tomli_w
@@ -44,6 +45,23 @@ def test_a_learning_process_that_is_ended_keeps_its_steps(name, tmp_path):
     kept = poise.Run(folder).played[0].commands[:, 0].tolist()
     assert kept in (sent, sent[:-1])
     assert (plc.writes[-1] == (1, 150)) == (name == "SIGHUP")
+
+
+def test_a_program_that_ends_while_its_daemon_thread_drives_leaves_the_plant_safe():
+    program = """if True:
+        import threading, devices
+        rig = devices.Rig()
+        rig.on_step = lambda command: print(command, flush=True)
+        def drive():
+            with devices.permitted(devices.live_task(), rig) as plant:
+                devices.play(plant, steps=100_000)
+        threading.Thread(target=drive, daemon=True).start()
+        devices.until(lambda: rig.sent, 180)
+    """
+    tests = Path(__file__).parents[1]
+    ran = subprocess.run([sys.executable, "-c", program], cwd=tests, capture_output=True)
+    sent = list(map(float, ran.stdout.split()))
+    assert (sent[0], sent[-1]) == (1, 0)
 
 
 def test_learning_stops_at_a_trip_and_can_be_resumed(tmp_path):

@@ -155,6 +155,8 @@ def test_a_shadow_writes_nothing_even_at_a_limit_and_logs_both_commands(stored):
             poise.run(folder, shadow=True, on_step=script({1: lambda running: 1 / 0}))
     log = pd.read_csv(done.log)[:5]
     assert (plc.writes, log.u.tolist()) == ([], [-1.5, -1.5, -1.5, 0.25, 0.25])
+    fitted = read_logs(poise.Run(folder).task, done.log).episodes if not done.gaps else []
+    assert all(episode.commands[0, 0] == -1.5 for episode in fitted)
     assert log.u_proposed.tolist() == pytest.approx([1, 1, 1, 0, 0])
 
 

@@ -1,7 +1,10 @@
 """The operator's side of `poise run`. It has its own threads, so no terminal holds up the loop."""
 
+import math
 import os
+import shutil
 import sys
+import textwrap
 import threading
 import time
 from collections.abc import Iterable
@@ -16,8 +19,7 @@ from poise.errors import InputError
 REFRESH_SECONDS = 0.2
 LOGGED_SECONDS = 10.0  # between status lines, where they cannot be redrawn
 TARGET_FILE_CHARACTERS = 10_000
-# The status has the line above the cursor, so that redrawing it leaves alone what is being typed.
-REDRAW = "\x1b7\x1b[1A\r\x1b[2K{}\x1b8"
+SAVE_CURSOR, RESTORE_CURSOR, CLEAR_LINE = "\x1b7", "\x1b8", "\r\x1b[2K"
 
 
 def parse_targets(texts: Iterable[str]) -> dict[str, float]:
@@ -62,7 +64,7 @@ class Console:
         self._done = threading.Event()
         self._shower = threading.Thread(target=self._show, daemon=True)
         self._alarms_told = 0
-        self._drawn = False  # whether the line above the cursor is the status
+        self._drawn = 0  # how many lines above the cursor are the status
 
     def __enter__(self) -> Self:
         return self
@@ -82,28 +84,36 @@ class Console:
                 tell(f"Stopped after {self._deployment.status.step:,} steps, which are logged.")
 
     def _show(self) -> None:
-        deployment, logged = self._deployment, -LOGGED_SECONDS
+        deployment, logged = self._deployment, -math.inf
         assert deployment is not None
-        tell(f"Logging to {deployment.log}. Type NAME=VALUE for a new target, resume, or stop.")
+        if not self._done.wait(REFRESH_SECONDS):
+            tell(f"Logging to {deployment.log}. Type NAME=VALUE for a new target, resume, or stop.")
         while not self._done.wait(REFRESH_SECONDS):
             self._follow_file(deployment)
             self._tell_alarms(deployment)
-            line = status_line(deployment.status)
             if sys.stderr.isatty() and os.name == "posix":
                 with suppress(OSError):
-                    line = line[: (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1]
-                    sys.stderr.write(REDRAW.format(line) if self._drawn else line + "\n")
-                    sys.stderr.flush()
-                self._drawn = True
+                    self._draw(status_line(deployment.status))
             elif time.monotonic() >= logged + LOGGED_SECONDS:
                 logged = time.monotonic()
-                tell(line)
+                tell(status_line(deployment.status))
+
+    def _draw(self, text: str) -> None:
+        """Keep the status above the cursor, so that what is being typed is left alone."""
+        lines = textwrap.wrap(text, shutil.get_terminal_size().columns - 1)
+        if len(lines) > self._drawn:
+            sys.stderr.write("\n" * (len(lines) - self._drawn))
+            self._drawn = len(lines)
+        lines += [""] * (self._drawn - len(lines))
+        cleared = "\n".join(CLEAR_LINE + line for line in lines)
+        sys.stderr.write(f"{SAVE_CURSOR}\x1b[{len(lines)}A{cleared}{RESTORE_CURSOR}")
+        sys.stderr.flush()
 
     def _tell_alarms(self, deployment: Deployment) -> None:
         count, alarms = deployment.alarm_count, list(deployment.alarms)
         for alarm in alarms[max(0, len(alarms) - (count - self._alarms_told)) :]:
             tell(f"ALARM {alarm}")
-            self._drawn = False
+            self._drawn = 0
         self._alarms_told = count
 
     def _follow_file(self, deployment: Deployment) -> None:
@@ -125,7 +135,7 @@ class Console:
                 return  # a background job that reads its terminal is frozen
             with open(number, "rb", buffering=0, closefd=False) as keys:
                 for line in keys:
-                    self._drawn = False
+                    self._drawn = 0
                     _obey(deployment, line.decode(errors="replace").strip())
 
 

@@ -1,6 +1,5 @@
 """A controller at work: its targets, its alarms, and when it gives up the plant."""
 
-import queue
 import threading
 from collections import deque
 from collections.abc import Mapping
@@ -13,6 +12,7 @@ from poise.control.attendant import Pids
 from poise.control.clocks import GAP
 from poise.control.controller import Controller
 from poise.control.frame import Frame
+from poise.control.law import Law
 from poise.errors import InputError
 from poise.plants.live import LivePlant
 from poise.plants.protocol import Plant
@@ -51,8 +51,9 @@ class Deployment:
         self.task = task = controller.task
         self._controller, self._plant, self._shadow = controller, plant, shadow
         self._targets = {name: sensor.usual_target for name, sensor in task.controlled.items()}
-        controller.set_targets(self._targets | dict(targets))
-        self._targets |= {name: float(value) for name, value in targets.items()}
+        self._judge = Controller(Law(task=task), None)  # of targets, from outside the loop
+        self._aiming = threading.Lock()
+        self._aim(targets)
         # A simulated plant has no controller of its own to shadow, so the baselines stand in.
         self._stand_in = Pids(task, {}) if shadow and not plant.live else None
         self._seen = {
@@ -63,7 +64,6 @@ class Deployment:
         self._far = {name: _widened(span, task.sensors[name]) for name, span in self._seen.items()}
         self._regulated = all(actuator.baseline for actuator in task.actuators.values())
         self._handed_over, self._steps_inside = False, 0
-        self._requests: queue.SimpleQueue[dict[str, float]] = queue.SimpleQueue()
         self._resume, self._stop = threading.Event(), threading.Event()
         self.proposed = np.zeros((len(task.actuators), 1))
         self.status = Status(0, 0.0, {}, dict(self._targets), {}, {}, "controller", 0)
@@ -74,7 +74,15 @@ class Deployment:
 
     def set_targets(self, targets: Mapping[str, float]) -> None:
         """Aim at these from the next step. If one is invalid, the last stay and an alarm sounds."""
-        self._requests.put(dict(targets))
+        try:
+            self._aim(targets)
+        except InputError as error:
+            self.alarm(f"{error} The last valid targets stay.")
+
+    def _aim(self, targets: Mapping[str, float]) -> None:
+        with self._aiming:
+            self._judge.set_targets(self._targets | dict(targets))
+            self._targets = self._targets | {name: float(value) for name, value in targets.items()}
 
     def resume(self) -> None:
         """Give the plant back to the controller after a hand-over, if the readings allow it."""
@@ -89,7 +97,8 @@ class Deployment:
         self.alarm_count += 1
 
     def target_column(self) -> Array:
-        return np.array([[self._targets.get(name, 0.0)] for name in self.task.sensors])
+        targets = self._targets
+        return np.array([[targets.get(name, 0.0)] for name in self.task.sensors])
 
     def reset(self, count: int = 1) -> None:
         self._controller.reset()
@@ -101,11 +110,6 @@ class Deployment:
         controller = self._controller
         controller.board[controller.circuit.cells["handover"]] = self._handed_over
         self.proposed[:] = controller.decide(readings, targets)
-        for row, actuator in zip(self.proposed, self.task.actuators.values(), strict=True):
-            # The circuit knows only the levels, and the safe value need not be one of them.
-            between_levels = actuator.levels and actuator.rest not in actuator.levels
-            if self._handed_over and between_levels and not actuator.baseline:
-                row[:] = actuator.rest
         if self._stand_in:
             self._stand_in.targets = targets
             real = self._stand_in.wishes(readings, None)
@@ -134,20 +138,10 @@ class Deployment:
 
     def steer(self, frame: Frame) -> None:
         """Prepare the next step: the last observer."""
-        while not self._requests.empty():
-            self._retarget(self._requests.get())
-            frame.targets[:] = self.target_column()
+        frame.targets[:] = self.target_column()
         self._watch(self.status.readings)
         if self._stop.is_set() and not frame.ended[0]:
             frame.ended[:] = Ending.STOPPED
-
-    def _retarget(self, targets: Mapping[str, float]) -> None:
-        try:
-            self._controller.set_targets(self._targets | dict(targets))
-        except InputError as error:
-            self.alarm(f"{error} The last valid targets stay.")
-        else:
-            self._targets = self._targets | {name: float(value) for name, value in targets.items()}
 
     def _watch(self, readings: Mapping[str, float]) -> None:
         far = _outside(readings, self._far)

@@ -1,7 +1,9 @@
 """The one way to drive a live plant: confirmed by the user, and safe on every way out."""
 
+import atexit
 import math
 import sys
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
@@ -10,6 +12,7 @@ from poise.control.attendant import Attendant, agreed, at_terminal, tell
 from poise.control.controller import Controller
 from poise.errors import InputError
 from poise.plants.live import LivePlant, NotSafeError
+from poise.plants.live.signals import WIND_DOWN_SECONDS
 from poise.plants.protocol import Plant
 
 SWITCH_SECONDS = 0.0005  # Python's default lets another thread keep the loop waiting for 5 ms
@@ -48,6 +51,8 @@ def permit(
     if not (yes or agreed("Drive it?")):
         raise InputError("Nothing was written: driving the plant was not confirmed.")
     attendant = Attendant(plant)
+    # A daemon thread that drives the plant is never unwound when the program ends.
+    at_exit = atexit.register(lambda: _end(plant, attendant))
     with plant.signals.caught(), punctual():
         try:
             try:
@@ -59,7 +64,7 @@ def permit(
                 _end(plant, attendant)
         finally:
             _end(plant, attendant)  # the one signal that raises may have cut the first call short
-            plant.attendant = None
+            atexit.unregister(at_exit)
             if isinstance(plant.fault, NotSafeError):
                 raise plant.fault
     if plant.fault:
@@ -68,7 +73,9 @@ def permit(
 
 def _end(plant: LivePlant, attendant: Attendant) -> None:
     attendant.leave(gently=False)
-    plant.make_safe()
+    with plant.signals.deferred(WIND_DOWN_SECONDS), plant.lock:
+        plant.attendant = None
+        plant.make_safe()
 
 
 @contextmanager
@@ -112,4 +119,6 @@ def describe(plant: LivePlant, steps: int | None) -> str:
     lines.append(f"  after a trip: {again}")
     if not link.watchdog:
         lines.append("  NO WATCHDOG: if this process is killed, the last command stays in force.")
+    if threading.current_thread() is not threading.main_thread():
+        lines.append("  NOT IN THE MAIN THREAD: SIGTERM and SIGHUP will act as a kill.")
     return "\n".join([*lines, "Software is no substitute for a hardware stop. Keep one in reach."])

@@ -127,9 +127,9 @@ class LivePlant:
 
     def apply(self, wishes: Mapping[str, float]) -> None:
         """Write the commands nearest to the wishes that range, rate and relay times allow."""
-        self._permitted()
         self.signals.check()
         with self._exchange():
+            self._permitted()
             now = time.monotonic()
             commands = {name: self._allowed(name, wishes[name], now) for name in self.safe}
             self.driven, self.tended = True, now
