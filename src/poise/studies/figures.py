@@ -5,6 +5,7 @@ import math
 import textwrap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -21,7 +22,7 @@ from poise.studies.tables import PAIR, intervals
 MAX_PANELS = 12
 # Okabe and Ito's colours, which the colour-blind can tell apart.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#888888", "#d55e00", "#56b4e9", "#000000")
-STYLE = {
+STYLE: dict[Any, Any] = {
     "text.parse_math": False,
     "font.size": 9,
     "axes.spines.top": False,
@@ -92,8 +93,8 @@ class Painter:
         for place, name in enumerate(scenarios):
             if score == "mean_reward" and name in self.optimum:
                 _optimum(axes, np.array([place - 0.45, place + 0.45]), self.optimum[name][[-1, -1]])
-        crowded = max(map(len, scenarios)) * len(scenarios) > 75
-        slant = {"rotation": 30, "ha": "right"} if crowded else {}
+        crowded = max(map(len, scenarios)) * len(scenarios) > 60
+        slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if crowded else {}
         axes.set_xticks(range(len(scenarios)), scenarios, **slant)
         axes.set_ylabel(_words(score))
 
@@ -119,6 +120,7 @@ class Painter:
                 _optimum(axes, np.arange(1.0, len(best) + 1), best)
             axes.set_title(scenario if len(scenarios) > 1 else "", fontsize=9)
             axes.set_xlabel("episode")
+            axes.locator_params(axis="x", integer=True)
         for axes in panels[len(scenarios) :]:
             axes.remove()
         canvas.supylabel(_words(score), fontsize=9)
@@ -137,11 +139,11 @@ def _optimum(axes: Axes, x: Array, y: Array) -> None:
 
 
 def _legend(canvas: Canvas) -> None:
-    entries = {}
+    entries: dict[str, Any] = {}
     for axes in canvas.axes:
         handles, labels = axes.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
-    canvas.legend(entries.values(), entries, loc="outside right center")
+    canvas.legend(entries.values(), entries.keys(), loc="outside right center")
 
 
 def _words(score: str) -> str:

@@ -29,9 +29,8 @@ class StudyFolder:
                 raise InputError(f"{path}: its format, {version}, is from a later Poise. Upgrade.")
             if owner != name:
                 raise InputError(f"{path}: it holds the study '{owner}'. Choose another folder.")
-        elif path.exists() and not (self._cells / "study").is_file():
-            if not path.is_dir() or any(path.iterdir()):
-                raise InputError(f"{path}: it is in use, and not by a study. Choose a new folder.")
+        elif path.is_file() or (any(path.glob("*")) and not (self._cells / "study").is_file()):
+            raise InputError(f"{path}: it is in use, and not by a study. Choose a new folder.")
 
     @contextmanager
     def claimed(self) -> Iterator[None]:

@@ -33,6 +33,8 @@ def pack(task: Task, version: str) -> Parcel:
                 for module in _imports(files[key]):
                     waiting += [folder / f"{module}.py", *sorted((folder / module).rglob("*.py"))]
     hashes = {key: hashlib.sha256(text).hexdigest() for key, text in files.items()}
+    if installed := getattr(sys.modules.get(where), "__file__", None):
+        hashes[where] = hashlib.sha256(Path(installed).read_bytes()).hexdigest()
     facts = json.dumps([version, data, hashes], default=repr)
     return Parcel(files, hashlib.sha256(facts.encode()).hexdigest())
 

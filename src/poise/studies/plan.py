@@ -42,7 +42,7 @@ class Cell:
         """Changes with all that decides the result, so that a stale one is never resumed."""
         terms = self.terms.model_dump(exclude={"set"})
         facts = [self.label, self.method, terms, self.parcel.digest]
-        return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:24]
+        return f"{self.method}-{hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:24]}"
 
     @property
     def scores(self) -> list[str]:

@@ -1,16 +1,17 @@
 """The study file."""
 
+import os
 import re
 from collections.abc import Collection, Iterable, Mapping
 from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from poise.errors import InputError, suggest
 from poise.learners import LEARNERS
-from poise.task import Config, validate
+from poise.task import Config, Task, validate
 from poise.task.files import locate, read_toml
 
 BUILTIN = Path(str(resources.files("poise.studies") / "builtin"))
@@ -18,6 +19,7 @@ MAX_SEEDS = 1000
 MAX_EPISODES = 100_000
 
 StudySource = str | Path | Mapping[str, Any]
+TaskName = Annotated[str, BeforeValidator(lambda x: os.fspath(x) if isinstance(x, Path) else x)]
 ScoreName = Literal[
     "mean_reward",
     "success_rate",
@@ -60,11 +62,19 @@ class Terms(Config):
     test_starts: int = Field(20, ge=0, le=10_000)
     """A run is scored on this many fresh starts. With 0 it is scored by its last episode."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _task_keys_are_set(cls, given: Any) -> Any:
+        for key in given if isinstance(given, Mapping) else ():
+            if key not in cls.model_fields and str(key).partition(".")[0] in Task.model_fields:
+                raise ValueError(f"'{key}' is a task's key. Put it under `set`, as in set.{key}")
+        return given
+
 
 class Scenario(Terms):
     """`[scenarios.NAME]`"""
 
-    task: str | None = None
+    task: TaskName | None = None
     """Another task than the study's."""
     seeds: int | None = Field(None, ge=1, le=MAX_SEEDS)
     """Another number of seeds than the study's."""
@@ -102,7 +112,7 @@ class Figure(Config):
 class Study(Terms):
     """The top level of a study file."""
 
-    task: str
+    task: TaskName
     """A task file, relative to the study file; a built-in task; or `gym:ID`."""
     title: str = ""
     """The heading of its table and its page."""

@@ -17,7 +17,7 @@ MEANS = [*PAIR, "score", "seeds", "mean", "low", "high", "sd", "min", "max"]
 
 
 def gather(plan: Plan, outcomes: Mapping[str, Outcome]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return a row for each finished cell, and one for each of its episodes, in the file's order."""
+    """Return a row for each finished cell, and one for each of its episodes, in order."""
     scenarios, learners = list(plan.tasks), plan.learners
     cells = sorted(
         (cell for cell in plan.cells if outcomes[cell.key].error is None),

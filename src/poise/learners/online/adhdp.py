@@ -28,18 +28,17 @@ WEIGHT_LIMIT = 1.5  # a matrix with a larger weight is scaled down until its lar
 NEARLY_ONE = 1 - 1e-9
 
 # Nothing here allocates, and counting references to the matrices would take most of the time.
-compiled = njit(
-    cache=True, error_model="numpy", fastmath={"contract"}, forceinline=True, _nrt=False
-)
+_OPTIONS: dict[str, Any] = {"_nrt": False, "forceinline": True, "fastmath": {"contract"}}
+compiled = njit(None, cache=True, error_model="numpy", **_OPTIONS)
 
 
 class ADHDPSettings(ExplorationSettings):
-    """`[learner.adhdp]`"""
+    """An actor and a critic that learn at each step. The defaults are Si and Wang's."""
 
     hidden: int = Field(6, ge=1, le=1000)
     """The hidden units of the actor, and of the critic."""
     biases: bool = False
-    """Whether the hidden units have biases. Si and Wang's have none."""
+    """Whether the hidden units have biases. Without them the actor is an odd function."""
     first_rate: float = Field(0.3, gt=0, le=1)
     """The learning rate at the start of each episode."""
     rate_fall: float = Field(0.05, ge=0)
@@ -221,10 +220,11 @@ class ADHDP(Agent):
         if cost > self._largest_cost.item():  # the error limits presume costs from 0 to 1
             self._largest_cost[0] = cost
         aim = self._value - cost / self._largest_cost.item()
+        actor, critic = self.actor, self.critic
         # The critic learns through J(t), so even at an ending that term has to stay.
-        lesson = aim, self.discount, rate, self._limits
-        nets = self.actor, self.critic, self._inputs
-        self._value, surprise = _advance(*nets, state, *lesson, outputs)
+        self._value, surprise = _advance(
+            actor, critic, self._inputs, state, aim, self.discount, rate, self._limits, outputs
+        )
         return surprise
 
     def explore(self, outputs: Array, noise: Array) -> None:

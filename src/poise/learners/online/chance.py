@@ -17,7 +17,7 @@ THROWS = 512  # at a time, since a throw costs as much as the rest of a step
 
 
 class RandomSettings(Config):
-    """`[learner.random]` has no keys."""
+    """Random commands. It has no settings."""
 
 
 class RandomAgent(Learner):

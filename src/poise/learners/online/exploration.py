@@ -1,12 +1,15 @@
 """Noise on the action that dies away, and may wake when the learned values stop fitting."""
 
 from collections import deque
+from itertools import islice
 
 import numpy as np
 from pydantic import Field
 
 from poise.arrays import Array
 from poise.task import Config
+
+RECENT = 4  # windows too new to compare with, or a misfit that builds up would raise its own bar
 
 
 class ExplorationSettings(Config):
@@ -19,9 +22,9 @@ class ExplorationSettings(Config):
     wake_window: int = Field(250, ge=1)
     """The misfit is the sum of the values' errors over this many steps."""
     wake_history: int = Field(60, ge=1, le=100_000)
-    """A misfit is compared with those of this many windows before it, since the last waking."""
-    wake_ratio: float = Field(2.0, gt=0)
-    """Exploration wakes if it is worse than this many times the largest of them."""
+    """A misfit is compared with those of this many earlier windows, since the last waking."""
+    wake_ratio: float = Field(1.5, gt=0)
+    """Exploration wakes if two in a row are worse than this many times the largest of them."""
 
 
 class Exploration:
@@ -32,7 +35,7 @@ class Exploration:
         self.settings = settings
         self._steps = self._heard = 0
         self._misfit = 0.0
-        self._past: deque[float] = deque(maxlen=settings.wake_history)
+        self._past: deque[float] = deque(maxlen=settings.wake_history + RECENT)
 
     def next_level(self) -> float:
         """Count a step, and return the deviation of its noise."""
@@ -48,11 +51,14 @@ class Exploration:
             return False
         misfit, past = self._misfit, self._past
         self._misfit, self._heard = 0.0, 0
-        if len(past) == past.maxlen and misfit > self.settings.wake_ratio * max(past):
+        bar = self.settings.wake_ratio * max(
+            map(abs, islice(past, self.settings.wake_history)), default=0
+        )
+        if len(past) == past.maxlen and min(misfit, past[-1]) > bar:
             past.clear()
             self._steps = 0
             return True
-        past.append(abs(misfit))
+        past.append(misfit)
         return False
 
     def snapshot(self) -> Array:
@@ -61,4 +67,4 @@ class Exploration:
     def restore(self, snapshot: Array) -> None:
         steps, heard, self._misfit, *past = snapshot.tolist()
         self._steps, self._heard = int(steps), int(heard)
-        self._past = deque(past, self.settings.wake_history)
+        self._past = deque(past, self._past.maxlen)

@@ -121,7 +121,7 @@ def _visit_gas(
     course: tuple[float, float, float, float, int],
 ) -> int:
     first_move, last_move, first_reach, last_reach, settling_steps = course
-    progress = min(visits[()] / settling_steps, 1.0)
+    progress = min(visits.item() / settling_steps, 1.0)
     visits[()] += 1
     move = first_move * (last_move / first_move) ** progress
     fall = math.exp(-1 / (first_reach * (last_reach / first_reach) ** progress))

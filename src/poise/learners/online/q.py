@@ -41,18 +41,18 @@ class QSettings(ExplorationSettings):
 
 
 class TableSettings(QSettings):
-    """`[learner.q]`"""
+    """Q-learning on an even grid."""
 
     cells: int | None = Field(None, ge=2)
     """The cells along each feature. By default 5, or fewer if the table would be too large."""
 
 
 class NeuralGasSettings(GasSettings, QSettings):
-    """`[learner.ng-q]`"""
+    """Q-learning on a neural gas, whose units move to where the states are."""
 
 
 class GrowingGasSettings(GrowthSettings, QSettings):
-    """`[learner.gng-q]`"""
+    """Q-learning on a growing neural gas, which inserts and removes units."""
 
     rate: float = Field(0.1, gt=0, le=1)
     """The share of a value's error that one step corrects."""
