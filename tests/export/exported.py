@@ -68,7 +68,7 @@ def continuous():
     kinds = [kind for kind in Kind.__args__ if kind != "lock"]
     steps = {"rate": 5, "past_rate": 3, "command": 4, "mean_command": 8, "near": 2}
     features = [Feature(kind=k, of=of.get(k, "level"), steps=steps.get(k, 1)) for k in kinds]
-    trims = {"level": Trim(rate=0.05, band=0.5, limit=1)}
+    trims = {"level": Trim(steps=20, slack=0.05, band=0.5, limit=1)}
     return build(task, features, continuous=("pump",), trims=trims)
 
 

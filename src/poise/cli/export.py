@@ -28,4 +28,4 @@ def export(
     lines = [f"Wrote {', '.join(result.files)} to {result.folder}."]
     if result.replaced:
         lines.append(f"This replaced the earlier {', '.join(result.replaced)}.")
-    show("\n".join([*lines, str(result.needs), result.verdict]), result.data(), as_json)
+    show("\n".join([*lines, str(result.needs), result.verdict]), result.summary, as_json)

@@ -71,7 +71,7 @@ def c_files(step: Step, vectors: Vectors) -> dict[str, bytes]:
 def _body(step: Step) -> str:
     """Return one statement for each instruction, with the head before the first use of it."""
     values: dict[int, str] = {}
-    lines, inputs, stores = [], [], []
+    lines, inputs, stores = list[str](), list[str](), list[str]()
     head_at = None
     for number, op, operands, about in step.instructions():
         if isinstance(about, float):
@@ -100,11 +100,11 @@ def _body(step: Step) -> str:
 def _place(step: Step, key: Key) -> str:
     sensors, actuators = list(step.task.sensors), list(step.task.actuators)
     match key:
-        case "reading", name:
+        case "reading", str(name):
             return f"bounded(readings[{sensors.index(name)}])"
-        case "wanted", name:
+        case "wanted", str(name):
             return f"targets ? bounded(targets[{sensors.index(name)}]) : 0.0f"
-        case "command", name:
+        case "command", str(name):
             return f"commands[{actuators.index(name)}]"
         case "memory", slot:
             return f"state->memory[{slot}]"

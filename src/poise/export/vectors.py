@@ -90,7 +90,8 @@ def stimulus(controller: Controller, steps: int, rng: np.random.Generator) -> tu
     age = (time % STEPS + 1) / STEPS
     readings, targets = [], []
     for name, sensor in controller.task.sensors.items():
-        aims = rng.uniform(*(sensor.targets or (0, 0)), steps)[time // 70]
+        lowest, highest = sensor.targets or (0, 0)
+        aims = rng.uniform(lowest, highest, steps)[time // 70]
         reach = 10 * (sensor.tolerance or 0.1)
         usual = sensor.usual_target - reach, sensor.usual_target + reach
         low, high = controller.origin.seen.get(name) or sensor.working_range or usual

@@ -37,7 +37,9 @@ class Export:
     verdict: str
     needs: facts.Needs
 
-    def data(self) -> dict[str, Any]:
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What the command prints with `--json`."""
         fields = asdict(self)
         return {**fields.pop("needs"), **fields, "folder": str(self.folder)}
 

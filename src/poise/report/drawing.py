@@ -8,6 +8,7 @@ from typing import Any
 
 import matplotlib.style
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -93,7 +94,7 @@ def grid(
 
 def legend(chart: Chart) -> None:
     """Put one entry for each label above the panels."""
-    entries = {}
+    entries: dict[str, Artist] = {}
     for axes in chart.axes:
         handles, labels = axes.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
@@ -109,7 +110,9 @@ def named(task: Task, name: str, *, prefix: str = "", per: str = "", width: int 
 
 def shortened(text: str, width: int) -> str:
     printable = "".join(letter if letter.isprintable() else " " for letter in text)
-    return "\n".join(textwrap.wrap(printable, width, max_lines=2, placeholder="…"))
+    if len(lines := textwrap.wrap(printable, width)) > 2:  # the end has the unit
+        lines = [printable[: width - 1] + "…", printable[-width:]]
+    return "\n".join(lines)
 
 
 def shown_sensors(task: Task) -> list[str]:

@@ -67,10 +67,9 @@ def policy_map(controller: Controller, episodes: Sequence[Episode], values: Valu
 def _data(task: Task, episodes: Sequence[Episode]) -> dict[str, Array]:
     """Return a sample of the steps, with one row for each signal."""
     readings = np.concatenate([episode.readings[1:] for episode in episodes]).T
-    changes = np.concatenate([np.diff(episode.readings, axis=0) for episode in episodes]).T
+    changes = np.concatenate([task.changes(e.readings[:-1], e.readings[1:]) for e in episodes]).T
     for index, sensor in enumerate(task.sensors.values()):
         readings[index] = around(readings[index], sensor.usual_target, sensor.period)
-        changes[index] = around(changes[index], 0, sensor.period)
     data = {
         "reading": readings,
         "rate": changes / task.interval,
@@ -159,7 +158,7 @@ def _visit(
             match key:
                 case "trim", _:
                     twin.board[row] = 0
-                case "integral", name:
+                case "integral", str(name):
                     twin.board[row] = held[list(task.actuators).index(name)]
         twin.sense(state["reading"] - age * task.interval * state["rate"], state["target"])
     twin.think()
@@ -214,12 +213,13 @@ def _furnish(axes: Axes, task: Task, sides: Sequence[Side], dots: Array) -> None
     """Add the data, the goal and the labels."""
     # One line of strokes without length draws far faster than as many markers.
     strokes = (dots[:, :, None] * [1, 1, np.nan]).reshape(2, -1)
-    style = {"color": "black", "linewidth": 1.8, "alpha": 0.55, "solid_capstyle": "round"}
-    axes.plot(*strokes, snap=False, **style)
+    axes.plot(
+        *strokes, color="black", linewidth=1.8, alpha=0.55, solid_capstyle="round", snap=False
+    )
     prefixes = {"reading": "", "rate": "rate of ", "target": "target of "}
-    for side, label in zip(sides, (axes.set_xlabel, axes.set_ylabel), strict=True):
+    for side, axis in zip(sides, (axes.xaxis, axes.yaxis), strict=True):
         name, per = list(task.sensors)[side.sensor], "s" * (side.kind == "rate")
-        label(named(task, name, prefix=prefixes[side.kind], per=per, width=36))
+        axis.set_label_text(named(task, name, prefix=prefixes[side.kind], per=per, width=36))
     sensor = list(task.sensors.values())[sides[0].sensor]
     if sensor.targets:
         for shift in {-(sensor.tolerance or 0), sensor.tolerance or 0}:

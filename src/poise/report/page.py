@@ -34,10 +34,10 @@ class Section:
     name: str
     title: str
     text: str = ""
-    tables: Sequence[Table] = ()
     figure: Chart | None = None
     picture: bytes | None = None  # a PNG
     replay: dict[str, Any] | None = None
+    tables: Sequence[Table] = ()
     notes: Sequence[Note] = ()
 
 

@@ -63,7 +63,7 @@ def replay(task: Task, episodes: Mapping[str, Episode]) -> dict[str, Any] | None
                 "title": title,
                 "frames": frames(episode).round(3).tolist(),
                 "target": float(episode.targets[0, list(task.sensors).index("position")]),
-                "failed": episode.ending == Ending.FAILURE,
+                "failed": episode.ending == Ending.FAILURE and len(episode) < MOST_FRAMES,
             }
             for title, episode in episodes.items()
         ],

@@ -11,16 +11,18 @@ from poise.arrays import Array
 from poise.control.controller import Controller
 from poise.control.heads import Dice
 from poise.errors import PoiseError
+from poise.learners.dyna import NFQDyna, values
 from poise.report import curves
 from poise.report.drawing import MOST_ACTUATORS, MOST_SENSORS, styled
 from poise.report.maps import Values, policy_map
 from poise.report.page import Note, Report, Section, Table, Tone, Verdict, number
 from poise.report.record import Record
 from poise.report.replay import replay
+from poise.report.traces import traces
 from poise.report.verdict import outcome_words, own_result, verdict
 from poise.store import Run
 from poise.task import Task, validate
-from poise.words import counted, duration
+from poise.words import duration
 
 TONES: dict[str, Tone] = {"problem": "bad", "note": "unsure", "ok": "good"}
 LONGEST_TRACE = 3  # episodes' worth of steps, of a log that is also shown close up
@@ -66,18 +68,19 @@ def _test(record: Record, make: Make) -> Section | None:
             for name in tests
         ]
         tables.append(Table(["Further test", *(e["name"] for e in entrants)], outcomes))
-    other = next((e["name"] for e in entrants if e["name"] != test["name"]), None)
-    traces = {f"The {start} start": played for start, played in test["traces"].items()}
-    figure = curves.traces(
+    other = next((e["name"] for e in entrants if e["name"] != test["name"]), "")
+    starts = {f"The {start} start": played for start, played in test["traces"].items()}
+    figure = traces(
         validate(Task, test["task"] | {"cost_function": record.task.cost_function}, "evaluation"),
-        {title: [played[test["name"]]] for title, played in traces.items()},
-        {title: (other, played[other]) for title, played in traces.items() if other in played},
+        {title: [played[test["name"]]] for title, played in starts.items()},
+        {title: (other, played[other]) for title, played in starts.items() if other in played},
+        close_ups=True,
     )
     text = (
         f"The controller without exploration, from starts drawn with seed {test['seed']}"
         f"{', beside others on the same starts' * bool(other)}. {_success(record.task)}"
     )
-    return make(text, tables, figure, notes=[Note(note, "unsure") for note in test["notes"]])
+    return make(text, figure, tables=tables, notes=[Note(note, "unsure") for note in test["notes"]])
 
 
 def _success(task: Task) -> str:
@@ -103,13 +106,13 @@ def _signals(record: Record, make: Make) -> Section | None:
     text = "Episodes on the plant while learning, with any exploration."
     if logged and not columns:
         text = "What the logs recorded. The new controller did not drive this."
-        columns = {f"All {counted(len(logged), 'stretch').replace('hs', 'hes')}": logged}
+        columns = {f"{len(logged):,} stretches, end to end" if logged[1:] else "The log": logged}
         longest, steps = max(logged, key=len), LONGEST_TRACE * task.episode_steps
         if sum(map(len, logged)) > 3 * steps:
-            columns["The start of the longest"] = [longest.part(0, min(steps, len(longest)))]
+            columns["Close up"] = [longest.part(0, min(steps, len(longest)))]
     if len(task.sensors) > MOST_SENSORS or len(task.actuators) > MOST_ACTUATORS:
         text += " Figures show only some of the signals, first those with targets and limits."
-    return make(text, figure=curves.traces(task, columns)) if columns else None
+    return make(text, figure=traces(task, columns)) if columns else None
 
 
 def _replay(record: Record, make: Make) -> Section | None:
@@ -134,6 +137,8 @@ def _values(record: Record, controller: Controller) -> Values | None:
     def lowest_cost(twin: Controller) -> Array:
         return np.asarray(twin.outputs[: len(twin.law.actions)].min(axis=0))
 
+    if record.run.setup.learner == NFQDyna.name:  # its head only ranks the actions
+        return partial(values, record.snapshot) if record.snapshot else None
     return lowest_cost if controller.law.choices else None
 
 
@@ -153,9 +158,9 @@ def _model(record: Record, make: Make) -> Section | None:
         tables.append(Table(header, rows))
     text = (
         "Forecasts of data that the model had not been fitted to. From each dot on, it is told "
-        "only the commands."
+        "only the commands. Where the plant is unstable, even a good model soon drifts away."
     )
-    return make(text, tables, curves.forecasts(record.task, stretches))
+    return make(text, curves.forecasts(record.task, stretches), tables=tables)
 
 
 def _findings(record: Record, make: Make) -> Section:
@@ -211,7 +216,7 @@ def _task(record: Record, make: Make) -> Section:
         if (pid := actuator.baseline)
     ]
     text = f"One decision every {task.interval:g} s. The verdict holds only within these ranges."
-    return make(text, tables, notes=[Note(line) for line in loops])
+    return make(text, tables=tables, notes=[Note(line) for line in loops])
 
 
 def _span(ends: "tuple[float, float] | list[float | None] | None") -> str:

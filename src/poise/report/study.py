@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from poise.errors import InputError
+from poise.errors import check_format
 from poise.report.page import Note, Report, Section, Table, Verdict, number
 from poise.store.files import reading
 from poise.words import counted
@@ -20,11 +20,12 @@ Row = Mapping[str, Any]
 def study_report(folder: Path) -> Report:
     with reading(folder / SUMMARY, "Run the study again: it keeps what it has finished."):
         study = json.loads((folder / SUMMARY).read_bytes())
-        if study["format"] > FORMAT:
-            raise InputError(f"{folder / SUMMARY}: its format is from a later Poise. Upgrade.")
+        check_format(study["format"], FORMAT, folder / SUMMARY)
         text = "Means over the seeds, ± their 95 % confidence interval."
         tables = [_table(study, score) for score in study["scores"]]
-        sections = [Section("scores", "Scores", text, tables, notes=[*map(Note, study["notes"])])]
+        sections = [
+            Section("scores", "Scores", text, tables=tables, notes=[*map(Note, study["notes"])])
+        ]
         for index, figure in enumerate(study["figures"], 1):
             if (path := folder / Path(figure["file"]).name).exists():
                 picture = path.read_bytes()
@@ -83,7 +84,7 @@ def _verdict(study: Row) -> Verdict:
             best, *others = ranked
             text = f"{scenario}: {best['learner']}, {_entry(best)}"
             text += f"; next is {others[0]['learner']}, {_entry(others[0])}" if others else ""
-            doubt = " The seeds do not tell it from the rest." * bool(others and not _clear(ranked))
+            doubt = " Not a clear lead." * bool(others and not _clear(ranked))
             reasons.append(Note(f"{text}.{doubt}"))
             leaders += [best["learner"]] * _clear(ranked)
     headline = f"No learner is clearly ahead by {words}"

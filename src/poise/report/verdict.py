@@ -4,7 +4,10 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from poise.control.controller import Controller
+from poise.control.episode import Episode
 from poise.report.page import Note, Tone, Verdict, number
 from poise.report.record import Record
 from poise.words import counted, duration
@@ -12,6 +15,7 @@ from poise.words import counted, duration
 FEW_STARTS = 20  # with fewer, a fault that shows in one start of seven can still go unseen
 ENOUGH = 0.9  # the share of successes below which a test is failed outright
 WORSE = 1.02  # the ratio of costs from which one controller is called worse than another
+LARGE_MOVE, CHATTER = 0.2, 0.25  # a share of the range, and the share of steps worth a mention
 TONES: dict[bool | None, Tone] = {True: "good", False: "bad", None: "plain"}
 
 
@@ -40,7 +44,7 @@ def verdict(record: Record) -> Verdict:
     else:
         headline = "Trusted, but not yet tested" if trusted else "Not judged, and not yet tested"
         tone, option = "unsure", " --task FILE" * (not record.task.plant)
-        text = "It has had no test on the plant that played no part in choosing it."
+        text = "It has had no independent test on the plant."
         reasons.append(Note(text, "unsure", f"Next: poise evaluate {folder}{option}"))
     return Verdict(headline, tone, reasons, numbers)
 
@@ -77,15 +81,18 @@ def outcome_words(result: Mapping[str, Any]) -> Note:
         parts = [f"{successes} of {starts} succeeded", f"{outside} outside the goal"]
     parts += [counted(hits, "limit hit")] * bool(hits)
     tone: Tone = "plain" if successes is None else "good" if successes == starts else "unsure"
-    return Note(", ".join(parts), "bad" if hits else tone)
+    return Note(
+        ", ".join(parts),
+        "bad" if hits or (successes is not None and successes < ENOUGH * starts) else tone,
+    )
 
 
 def _tested(record: Record, test: Mapping[str, Any]) -> list[Note]:
     own, length = own_result(test), duration(test["steps"] * record.task.interval)
-    where, summed = "the live plant" if test.get("live") else "a simulator", outcome_words(own)
+    where, summed = "the live plant" if test["live"] else "a simulator", outcome_words(own)
     text = f"Tested on {where}, from {counted(own['starts'], 'start')} of {length}: {summed.text}."
     notes = [Note(text, summed.tone)]
-    if changed := test.get("changed"):
+    if changed := test["changed"]:
         notes.append(Note(f"The test differed from the run's task in: {', '.join(changed)}."))
     if own["starts"] < FEW_STARTS:
         notes.append(Note("So few starts can miss a fault that is not rare.", "unsure"))
@@ -99,6 +106,21 @@ def _tested(record: Record, test: Mapping[str, Any]) -> list[Note]:
     weak = [name for name, r in own["tests"].items() if outcome_words(r).tone in ("unsure", "bad")]
     if weak:
         notes.append(Note(f"Some starts failed in these tests: {'; '.join(weak)}.", "unsure"))
+    return notes + _chatter(record, test["traces"]["typical"][test["name"]])
+
+
+def _chatter(record: Record, episode: Episode) -> list[Note]:
+    """Point out wear that no test counts."""
+    notes = []
+    late = np.diff(episode.commands[len(episode) // 2 :], axis=0)
+    for (name, actuator), moves in zip(record.task.actuators.items(), late.T, strict=True):
+        large = np.count_nonzero(abs(moves) > LARGE_MOVE * np.ptp(actuator.bounds))
+        if large > max(CHATTER * len(moves), 3):
+            text = (
+                f"Late in a typical start, '{name}' jumps on {large / len(moves):.0%} of the steps."
+            )
+            key = "switch_cost" if actuator.levels else "rate_limit"
+            notes.append(Note(text, "plain", f"If that wears it, learn with a `{key}`."))
     return notes
 
 
@@ -109,6 +131,9 @@ def _learned(record: Record, controller: Controller) -> list[Note]:
         notes = [Note(finding.text, "bad") for finding in problems]
         return [*notes, Note(review["next_experiment"])]
     opening = "" if review else f"The controller is that of episode {origin.episode}. "
+    opening += "Before the test, the verdict was: " * bool(
+        record.evaluation and origin.trusted is False
+    )
     notes = [Note(opening + origin.verdict, TONES[origin.trusted])]
     return notes + [Note(finding.text, "unsure", finding.remedy) for finding in problems]
 
@@ -125,10 +150,11 @@ def _numbers(record: Record) -> dict[str, str]:
         numbers["limit hits in the test"] = str(own["limit_hits"])
     if logged := sum(map(len, record.run.logged)):
         numbers[f"of logs, {counted(logged, 'step')}"] = duration(logged * interval)
-    if predicted := record.review.get("performance"):
+    if record.review.get("trusted") and (predicted := record.review["performance"]):
         ends = dict.fromkeys(number(predicted[end]) for end in ("low", "high"))
         numbers[f"{predicted['measure']}, predicted"] = " to ".join(ends)
-        numbers[f"{predicted['measure']}, in the log"] = number(predicted["logged"])
+        if predicted["logged"] is not None:
+            numbers[f"{predicted['measure']}, in the log"] = number(predicted["logged"])
     if not table.empty:
         last = table.iloc[-1]
         numbers[f"on the plant, {counted(len(table), 'episode')}"] = duration(last["plant_seconds"])

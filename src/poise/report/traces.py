@@ -1,0 +1,145 @@
+"""Readings and commands over time, with their goal bands and limits."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from poise.arrays import Array
+from poise.control.episode import Episode
+from poise.report import drawing
+from poise.report.drawing import BLUE, GREEN, GREY, ORANGE, RED, Chart, around, line, shortened
+from poise.task import Ending, Sensor, Task
+
+MOST_BANDS = 400  # changes of a target for which the goal band is still drawn exactly
+NARROW = 0.05  # a tolerance below this share of the readings' span cannot be seen
+CLOSE_UP = 3  # tolerances to either side
+MOST_CLOSE_UPS = 2
+NEAR = 0.5  # of the readings' span: a limit that is further off would flatten them
+
+
+class Series:
+    """Episodes end to end, with a row for each reading. A row of NaN after each breaks the line."""
+
+    def __init__(self, task: Task, episodes: Sequence[Episode], unit: float) -> None:
+        def joined(parts: list[Array], repeats: int) -> Array:
+            pieces = ([part, *[part[-1:]] * repeats, part[-1:] * np.nan] for part in parts)
+            return np.concatenate([piece for some in pieces for piece in some]).T
+
+        self.readings = dict(
+            zip(task.sensors, joined([e.readings for e in episodes], 0), strict=True)
+        )
+        self.targets = dict(
+            zip(task.sensors, joined([e.targets for e in episodes], 1), strict=True)
+        )
+        self.commands = dict(
+            zip(task.actuators, joined([e.commands for e in episodes], 1), strict=True)
+        )
+        ticks = np.concatenate([[0, *[1] * len(episode), 0] for episode in episodes])
+        self.time = np.cumsum(ticks) * task.interval / unit
+        ends = np.cumsum([len(episode) + 2 for episode in episodes]) - 2
+        self.failures = ends[[episode.ending == Ending.FAILURE for episode in episodes]]
+
+
+def traces(
+    task: Task,
+    columns: Mapping[str, Sequence[Episode]],
+    rivals: Mapping[str, tuple[str, Episode]] | None = None,
+    *,
+    close_ups: bool = False,
+) -> Chart:
+    """Draw a row for each signal. A column has episodes end to end, and maybe a named rival's.
+
+    With `close_ups`, a sensor whose goal band is too narrow to see gets a row for its error.
+    """
+    readings = np.concatenate([e.readings for episodes in columns.values() for e in episodes])
+    spans = dict(zip(task.sensors, np.ptp(readings, axis=0), strict=True))
+    sensors = drawing.shown_sensors(task)
+    narrow = [n for n in sensors if (task.sensors[n].tolerance or np.inf) < NARROW * spans[n]]
+    rows = [(_reading, name) for name in sensors]
+    rows += [(_error, name) for name in narrow[: MOST_CLOSE_UPS * close_ups]]
+    rows += [(_command, name) for name in list(task.actuators)[: drawing.MOST_ACTUATORS]]
+    chart, panels = drawing.grid(len(rows), len(columns), 1.25, sharex="col", sharey="row")
+    for column, (title, episodes) in zip(panels.T, columns.items(), strict=True):
+        length, unit = drawing.time_unit(sum(map(len, episodes)) * task.interval)
+        layers: list[tuple[Series, dict[str, Any]]] = [(Series(task, episodes, length), {})]
+        if rival := (rivals or {}).get(title):
+            style = {"color": GREY, "alpha": 0.7, "label": shortened(rival[0], 30).lstrip("_")}
+            layers.append((Series(task, [rival[1]], length), style | {"zorder": 1.5}))
+        for axes, (draw, name) in zip(column, rows, strict=True):
+            for series, style in layers:
+                draw(axes, task, name, series, style)
+        column[0].set_title(shortened(title, 110 // len(columns)))
+        column[-1].set_xlabel(f"time ({unit})")
+    for row, (draw, name) in zip(panels, rows, strict=True):
+        row[0].set_ylabel(drawing.named(task, name, prefix="error of " * (draw is _error)))
+        if draw is _reading:
+            _limits(row, task.sensors[name])
+    drawing.legend(chart)
+    return chart
+
+
+def _reading(axes: Axes, task: Task, name: str, series: Series, rival: dict[str, Any]) -> None:
+    sensor, raw = task.sensors[name], series.readings[name]
+    values = around(raw, sensor.usual_target, sensor.period)
+    _wrapping(axes, series.time, values, sensor, rival)
+    if sensor.targets and not rival:
+        _goal(axes, series.time, series.targets[name], sensor)
+    low, high = sensor.limits or (-np.inf, np.inf)
+    if crossed := [row for row in series.failures if not low <= raw[row] <= high]:
+        axes.plot(series.time[crossed], values[crossed], "x", color=rival.get("color", RED))
+
+
+def _error(axes: Axes, task: Task, name: str, series: Series, rival: dict[str, Any]) -> None:
+    sensor = task.sensors[name]
+    errors = around(series.readings[name] - series.targets[name], 0, sensor.period)
+    _wrapping(axes, series.time, errors, sensor, rival)
+    if not rival:
+        reach = CLOSE_UP * (sensor.tolerance or 1)
+        _goal(axes, series.time, 0 * series.time, sensor)
+        axes.set_ylim(-reach, reach)
+
+
+def _command(axes: Axes, task: Task, name: str, series: Series, rival: dict[str, Any]) -> None:
+    axes.update_datalim([(0, end) for end in task.actuators[name].bounds], updatex=False)
+    style = rival or {"color": ORANGE, "label": "command"}
+    line(axes, series.time, series.commands[name], drawstyle="steps-post", linewidth=0.9, **style)
+
+
+def _wrapping(
+    axes: Axes, time: Array, values: Array, sensor: Sensor, rival: dict[str, Any]
+) -> None:
+    """Draw a line that breaks where it wraps around."""
+    jumps = np.flatnonzero(abs(np.diff(values)) > (sensor.period or np.inf) / 2) + 1
+    broken = np.insert(time, jumps, time[jumps]), np.insert(values, jumps, np.nan)
+    line(axes, *broken, **(rival or {"color": BLUE, "label": "reading"}))
+
+
+def _goal(axes: Axes, time: Array, targets: Array, sensor: Sensor) -> None:
+    time, targets = time[~np.isnan(targets)], targets[~np.isnan(targets)]
+    changes = np.flatnonzero(np.diff(targets, prepend=np.inf))
+    kept = np.append(changes[:: 1 + len(changes) // MOST_BANDS], len(time) - 1)
+    time, targets = time[kept], targets[kept]
+    style = {"linewidth": 0.8, "drawstyle": "steps-post", "zorder": 1.8}
+    line(axes, time, targets, color=GREEN, label="target", **style)
+    if reach := sensor.tolerance:
+        band = targets - reach, targets + reach
+        axes.fill_between(time, *band, step="post", color=GREEN, alpha=0.2, lw=0, label="goal band")
+
+
+def _limits(row: Sequence[Axes], sensor: Sensor) -> None:
+    """Draw the limits that are near, and give the others in words."""
+    low, high = row[0].get_ylim()
+    for limit in filter(np.isfinite, sensor.limits or ()):
+        if low - NEAR * (high - low) <= limit <= high + NEAR * (high - low):
+            for axes in row:
+                axes.axhline(limit, color=RED, linestyle="--", linewidth=0.9, label="limit")
+            row[0].autoscale(axis="y")
+        else:
+            above = limit > high
+            text = f"limit {limit:g} {'↑' if above else '↓'}"
+            side = "center" if above else "bottom"
+            row[-1].text(
+                1, above, text, color=RED, size=8, ha="right", va=side, transform=row[-1].transAxes
+            )
