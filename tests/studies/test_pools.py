@@ -82,3 +82,10 @@ def test_a_missing_scheduler_is_named(write_study, tmp_path, monkeypatch):
         with pytest.raises(InputError, match=f"no Dask scheduler at '{address}'"):
             poise.study(write_study(), tmp_path / "out", scheduler=address)
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("address", ["", "tcp://127.0.0.1:port", "ftp://127.0.0.1:1"])
+def test_a_malformed_address_is_refused_without_connecting(write_study, tmp_path, address):
+    pytest.importorskip("distributed")
+    with pytest.raises(InputError, match="no Dask scheduler"):
+        poise.study(write_study(), tmp_path / "out", scheduler=address)

@@ -59,8 +59,7 @@ def _in_processes(cells: Sequence[Cell], jobs: int) -> Outcomes:
 def _connect(address: str) -> Iterator[Any]:
     distributed = need("distributed", "dask")
     try:
-        if not address.strip():  # Dask would start a cluster of its own
-            raise ValueError("the address is empty")
+        distributed.comm.get_address_host_port(address)  # a client hangs on a malformed one
         client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(

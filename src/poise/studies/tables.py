@@ -100,9 +100,9 @@ def as_markdown(plan: Plan, table: pd.DataFrame, optimum: Mapping[str, float]) -
             lines.append([scenario, *line])
         parts.append(_grid(lines))
     if most > 1:
+        fewer = ", or as many as are in brackets," if table["seeds"].min() < most else ""
         parts.append(
-            f"Means over {most} seeds, or as many as are in brackets, ± their "
-            f"{CONFIDENCE:.0%} confidence interval."
+            f"Means over {most} seeds{fewer} ± their {CONFIDENCE:.0%} confidence interval."
         )
     return "\n\n".join(parts)
 
