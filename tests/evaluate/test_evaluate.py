@@ -116,12 +116,14 @@ def test_runs_are_compared_on_the_same_starts_and_again_with_mishaps(tmp_path, l
     assert integral["load step"].steady_error < 1e-6
     assert integral["dead time +2 steps"].iae > 2 * integral["standard"].iae + 1
     assert "Test: load step" in str(done)
+    stored = [read_evaluation(run) for run in runs]
+    assert [(s["name"], s["successes"]) for s in stored] == [(str(runs[0]), 2), (str(runs[1]), 0)]
 
 
 def test_the_cartpole_has_its_two_further_tests(tmp_path):
     task = open_task("cartpole")
     run = store(tmp_path / "run", task, poise.Controller(Law(task=task), None))
-    tests = poise.evaluate(run, starts=20, steps=4).summary()["tests"]
+    tests = poise.evaluate(run, starts=20, steps=4).summary["tests"]
     assert list(tests) == ["any-angle", "push"]
     assert tests["push"]["successes"] == 20  # it starts upright, and has no time to fall
     assert 0 < tests["any-angle"]["sensors"]["angle"]["steady_error"] < 2.5

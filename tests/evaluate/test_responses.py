@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sketches import episode, sketch
 
-from poise.control.responses import tracking, travel
+from poise.control.responses import margins, tracking, travel
 from poise.task import Ending
 
 
@@ -19,6 +19,7 @@ def test_one_step_by_hand():
     assert result.steady_error == pytest.approx(0.1)
     assert (result.target_steps, result.unsettled) == (1, 0)
     assert travel(sketch(), [played]) == {"u": 6}
+    assert margins(sketch(), [played, episode([0, 5.5])]) == {"y": 0.5}
 
 
 def test_each_change_of_target_is_a_step_but_a_start_at_the_target_is_none():

@@ -46,4 +46,4 @@ def evaluate(
             allow_untrusted=allow_untrusted,
         )
     reports = [f"Report: {page}" for run in runs if (page := run / "report.html").exists()]
-    show("\n".join([str(evaluation), *reports]), evaluation.summary(), as_json)
+    show("\n".join([str(evaluation), *reports]), evaluation.summary, as_json)

@@ -14,6 +14,7 @@ from poise.errors import InputError
 from poise.plants import Plant
 from poise.plants.effects import rewind
 from poise.task import Ending, Task
+from poise.task.costs import final_costs
 from poise.task.schedule import draw_starts, plan_targets
 from poise.task.state import plain_features
 
@@ -75,6 +76,7 @@ class TaskEnv(gymnasium.Env[Array, Any]):
         self.action_space = self._agent.action_space
         self.observation_space = self._agent.observation_space
         self._frame = Frame(task, 1, learning=True)
+        self._final_costs = final_costs(task)
         self._played, self._running, self._closed = 0, False, False
 
     def reset(
@@ -96,19 +98,17 @@ class TaskEnv(gymnasium.Env[Array, Any]):
         if not self._running:
             raise gymnasium.error.ResetNeeded("No episode is running. Call reset() first.")
         self._check(action)
-        frame, cost = self._frame, self.task.cost
+        frame = self._frame
         frame.commands[:] = self._agent.command(action)
         self._plant.send(frame.commands)
         frame.reported[:] = self._plant.read()
         frame.step += 1
         frame.judge()
         ending, steps = Ending(int(frame.ending[0])), self.task.episode_steps
-        terminated = ending in (Ending.GOAL, Ending.FAILURE, Ending.TERMINAL)
+        terminated = ending in self._final_costs
         truncated = ending == Ending.TIMEOUT or frame.step == steps
         self._running = not (terminated or truncated)
-        reward = -frame.cost[0] - {Ending.GOAL: cost.goal, Ending.FAILURE: cost.failure}.get(
-            ending, 0
-        )
+        reward = -frame.cost[0] - self._final_costs.get(ending, 0)
         info = {"in_goal": bool(frame.in_goal[0]), "limit_hit": ending == Ending.FAILURE}
         return self._observe(), float(reward), terminated, truncated, info
 

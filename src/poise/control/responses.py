@@ -36,14 +36,10 @@ def errors(task: Task, episodes: Sequence[Episode], steps: int) -> tuple[Array, 
     for index, episode in enumerate(episodes):
         end = len(episode)
         targets[index, :end], targets[index, end:] = episode.targets, episode.targets[-1]
-        before[index, :end] = episode.readings[:-1] - episode.targets
-        after[index, :end] = episode.readings[1:] - episode.targets
+        before[index, :end] = task.changes(episode.targets, episode.readings[:-1])
+        after[index, :end] = task.changes(episode.targets, episode.readings[1:])
         if episode.ending == Ending.FAILURE:
             before[index, end:] = after[index, end:] = after[index, end - 1]
-    for column, sensor in enumerate(task.sensors.values()):
-        if sensor.period:
-            for error in (before[..., column], after[..., column]):
-                error -= np.round(error / sensor.period) * sensor.period
     return targets, before, after
 
 
@@ -96,3 +92,10 @@ def travel(task: Task, episodes: Sequence[Episode]) -> dict[str, float]:
     """Return how far each actuator moved in a start, after its first command."""
     moved = [np.abs(np.diff(episode.commands, axis=0)).sum(axis=0) for episode in episodes]
     return dict(zip(task.actuators, np.mean(moved, axis=0).tolist(), strict=True))
+
+
+def margins(task: Task, episodes: Sequence[Episode]) -> dict[str, float]:
+    """Return each limited reading's least distance from a limit; it is negative beyond one."""
+    low, high = task.limit_bounds
+    least = np.min([np.minimum(e.readings - low, high - e.readings).min(0) for e in episodes], 0)
+    return {name: float(m) for name, m in zip(task.sensors, least, strict=True) if np.isfinite(m)}

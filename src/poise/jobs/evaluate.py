@@ -10,9 +10,9 @@ import numpy as np
 from poise.control.controller import Controller
 from poise.control.permit import permit
 from poise.errors import InputError, PoiseError
-from poise.jobs.bench import Bench, Options
 from poise.jobs.evaluation import STANDARD, Entrant, Evaluation
 from poise.jobs.replant import held_to, replant
+from poise.jobs.trials import Options, Trials
 from poise.plants import Plant, open_plant, open_task
 from poise.plants.effects import Affected, Effects, Load
 from poise.plants.opening import TaskSource
@@ -20,6 +20,7 @@ from poise.report import leave_report
 from poise.store import Run
 from poise.store.evaluation import write_evaluation
 from poise.task import Task, override, task_data, validate
+from poise.task.files import differences
 from poise.task.schema import CostFunction
 
 GAIN_ERROR = 0.3
@@ -66,60 +67,50 @@ def evaluate(
         raise InputError(f"{judged.source}: tests.{STANDARD}: that name is taken. Rename it.")
 
     with closing(open_plant(judged, plant)) as opened:
-        bench = Bench(judged, entrants, options, live=opened.live)
-        steps = bench.steps(judged)
-        most = bench.starts * steps * len(entrants)
+        trials = Trials(judged, entrants, options, live=opened.live)
+        steps = trials.steps(judged)
+        most = trials.starts * steps * len(entrants)
         controllers = [entrant.controller for entrant in entrants]
         with permit(
             opened, steps=most, yes=yes, controllers=controllers, allow_untrusted=allow_untrusted
         ):
-            bench.test(STANDARD, judged, opened)
+            trials.test(STANDARD, judged, opened)
         varied = len(sources) > 1 if robustness is None else robustness
         if not opened.live:
             for name, changed in extra.items():
-                with bench.optional(name), _opened(changed, plant) as other:
-                    bench.test(name, changed, other)
+                with trials.optional(name), _opened(changed, plant) as other:
+                    trials.test(name, changed, other)
             for name, effects in _mishaps(judged, opened, steps) if varied else ():
-                with bench.optional(name):
-                    bench.test(name, judged, Affected(judged, opened, effects))
+                with trials.optional(name):
+                    trials.test(name, judged, Affected(judged, opened, effects))
         elif varied or extra:
-            bench.notes.append("The plant is live, so it had only the standard test.")
+            trials.notes.append("The plant is live, so it had only the standard test.")
 
     tested = [entrant for entrant in entrants if entrant.tests]
-    done = Evaluation(judged, steps, options.seed, tested, bench.taken, bench.notes, opened.live)
+    done = Evaluation(judged, steps, options.seed, tested, trials.taken, trials.notes, opened.live)
     for entrant in tested:
-        _leave(done, entrant, bench, own_object=plant is not None)
+        _leave(done, entrant, trials, own_object=plant is not None)
     return done
 
 
-def _leave(done: Evaluation, entrant: Entrant, bench: Bench, *, own_object: bool) -> None:
+def _leave(done: Evaluation, entrant: Entrant, trials: Trials, *, own_object: bool) -> None:
     """Store the results in a run's folder, with what its report needs, and write that anew."""
     if not (entrant.folder and entrant.learned_for):
         return
     judged = task_data(done.task)
-    changed = _differences(task_data(entrant.learned_for), judged)
+    keys = differences(task_data(entrant.learned_for), judged)
+    changed = [key for key in keys if not key.startswith(("learner", "log", "tests"))]
     if own_object and entrant.learned_for.plant:
         changed.append("another plant")
     shown = {key: value for key, value in judged.items() if key not in ("plant", "tests")}
-    data = done.summary() | {"table": done.table(), "task": shown, "changed": changed}
+    data = done.summary | entrant.summary
+    data |= {"table": done.table(), "task": shown, "changed": changed}
     try:
-        write_evaluation(entrant.folder, data, entrant.name, bench.traces(entrant))
+        write_evaluation(entrant.folder, data, trials.traces(entrant))
     except PoiseError as error:  # a run may be read-only, and the results still stand
         done.notes.append(str(error))
     else:
         leave_report(entrant.folder)
-
-
-def _differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
-    """Return the dotted keys whose values differ."""
-    keys = []
-    for key in sorted({*old, *new} - {"learner", "log", "tests"}):
-        before, after = old.get(key, {}), new.get(key, {})
-        if isinstance(before, Mapping) and isinstance(after, Mapping):
-            keys += [f"{key}.{inner}" for inner in _differences(before, after)]
-        elif before != after:
-            keys.append(key)
-    return keys
 
 
 def _entrants(

@@ -7,7 +7,7 @@ from typing import Any
 
 from poise.control.controller import Controller
 from poise.control.episode import Episode
-from poise.control.responses import Tracking, tracking, travel
+from poise.control.responses import Tracking, margins, tracking, travel
 from poise.control.scores import Score, score
 from poise.learners.pid import describe
 from poise.task import Task
@@ -22,11 +22,17 @@ class Result(Score):
 
     sensors: dict[str, Tracking]
     travel: dict[str, float]
+    margins: dict[str, float]
 
     @classmethod
     def of(cls, task: Task, episodes: Sequence[Episode], steps: int) -> "Result":
         scored = asdict(score(task, episodes, steps))
-        return cls(**scored, sensors=tracking(task, episodes, steps), travel=travel(task, episodes))
+        return cls(
+            **scored,
+            sensors=tracking(task, episodes, steps),
+            travel=travel(task, episodes),
+            margins=margins(task, episodes),
+        )
 
 
 @dataclass
@@ -39,6 +45,7 @@ class Entrant:
     learned_for: Task | None = field(default=None, repr=False)  # the task of its run
     tests: dict[str, Result] = field(default_factory=dict)
 
+    @property
     def summary(self) -> dict[str, Any]:
         origin = self.controller.origin.model_dump(include={"learner", "trusted", "verdict"})
         tests = {name: asdict(result) for name, result in self.tests.items()}
@@ -70,9 +77,10 @@ class Evaluation:
     def result(self) -> Result:
         return self.controllers[0].tests[STANDARD]
 
+    @property
     def summary(self) -> dict[str, Any]:
         """Return what `poise evaluate --json` prints. The first controller's keys are on top."""
-        controllers = [entrant.summary() for entrant in self.controllers]
+        controllers = [entrant.summary for entrant in self.controllers]
         return controllers[0] | {
             "steps": self.steps,
             "seed": self.seed,
@@ -125,15 +133,18 @@ def _measures(task: Task, result: Result) -> dict[str, float | str | None]:
         "mean reward per step": result.mean_reward,
     }
     for name, tracked in result.sensors.items():
-        unit = task.sensors[name].unit if name in task.sensors else ""
+        unit = task.sensors[name].unit or "unit"
         late = f"{tracked.unsettled} of {tracked.target_steps}" if tracked.target_steps else None
         measures |= {
-            f"{name}: integrated error ({unit or 'unit'}·s)": tracked.iae,
+            f"{name}: integrated error ({unit}·s)": tracked.iae,
             f"{name}: overshoot (%)": tracked.overshoot,
             f"{name}: settling time (s)": tracked.settling_seconds,
             f"{name}: steps that never settled": late,
-            f"{name}: steady error ({unit or 'unit'})": tracked.steady_error,
+            f"{name}: steady error ({unit})": tracked.steady_error,
         }
+    for name, margin in result.margins.items():
+        unit = task.sensors[name].unit or "unit"
+        measures[f"{name}: least margin to a limit ({unit})"] = margin
     for name, moved in result.travel.items():
         measures[f"{name}: travel ({task.actuators[name].unit or 'unit'})"] = moved
     return measures

@@ -65,8 +65,7 @@ class _Trials:
         self.task, self.plant, self.found = task, plant, found
         self.rng = np.random.default_rng(0)
         self.steps = min(task.episode_steps, TRIAL_STEPS)
-        limits = [sensor.limits or (-np.inf, np.inf) for sensor in task.sensors.values()]
-        self.low, self.high = np.array(limits).T
+        self.low, self.high = task.limit_bounds
 
     def run(self) -> None:
         task, found = self.task, self.found

@@ -72,7 +72,7 @@ class Affected:
     live = False
 
     def __init__(self, task: Task, plant: Plant, effects: Effects) -> None:
-        self.inner, self._effects, self._interval = plant, effects, task.interval
+        self.inner, self._effects = plant, effects
         self.batched = plant.batched
         self._sensors = len(task.sensors)
         self._rest = np.array([[actuator.rest] for actuator in task.actuators.values()])
@@ -88,7 +88,7 @@ class Affected:
         self._noise = _column(task, "sensors", "sensor_noise", effects.sensor_noise)
         self._quantum = _column(task, "sensors", "quantisation", effects.quantisation)
         self._turns_per_step = task.interval / wave.period
-        self._load_step = math.ceil(load.seconds / task.interval - 1e-9)
+        self._load_step = task.steps_in(load.seconds)
         self._scales = bool((self._gain != 1).any())
         self._adds = self._scales or bool(np.any([self._jitter, self._amplitude, self._load]))
         self._blurs = bool(np.any([self._noise, self._quantum]))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from poise.control.episode import Episode
-from poise.errors import InputError
+from poise.errors import check_format
 from poise.store.files import reading, replacing
 from poise.store.run import CONTROLLER
 from poise.task import Ending
@@ -23,13 +23,13 @@ Traces = Mapping[str, Mapping[str, Episode]]
 """Episodes by the kind of start, `typical` or `worst`, and then by the controller's name."""
 
 
-def write_evaluation(folder: Path, summary: Mapping[str, Any], name: str, traces: Traces) -> None:
-    """Store an evaluation in the folder of the controller that it calls `name`."""
+def write_evaluation(folder: Path, summary: Mapping[str, Any], traces: Traces) -> None:
+    """Store an evaluation in the folder of the controller whose figures are at its top."""
     stored = {
         start: {who: _episode_data(episode) for who, episode in episodes.items()}
         for start, episodes in traces.items()
     }
-    own = {"format": FORMAT, "controller_sha256": _digest(folder), "name": name}
+    own = {"format": FORMAT, "controller_sha256": _digest(folder)}
     with replacing(folder / EVALUATION) as file:
         file.write(json.dumps({**own, **summary, "traces": stored}))
 
@@ -41,8 +41,7 @@ def read_evaluation(folder: Path) -> dict[str, Any] | None:
         return None
     with reading(path, "Delete it, or evaluate again."):
         data = dict(json.loads(path.read_bytes()))
-        if data["format"] > FORMAT:
-            raise InputError(f"{path}: its format is from a later Poise. Upgrade.")
+        check_format(data["format"], FORMAT, path)
         for episodes in data["traces"].values():
             for who, stored in episodes.items():
                 series = {key: np.array(stored[key], float) for key in SERIES if key in stored}

@@ -3,8 +3,8 @@
 import contextlib
 import io
 import random
-from collections.abc import Iterator, Mapping
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 
 import numpy as np
 
@@ -33,13 +33,13 @@ class TCLab(Simulator):
                     "room temperature. Remove the key."
                 )
         self._task = task
-        self._package = need("tclab", "tclab")
+        self._module: Any = need("tclab", "tclab").tclab
 
     def reset(self, seed: int, count: int, start: Mapping[str, Array]) -> Array:
         with contextlib.redirect_stdout(io.StringIO()):  # it prints a greeting
-            self._lab = self._package.TCLabModel(synced=False)
+            self._lab = self._module.TCLabModel(synced=False)
         self._lab.tlast = self._time = 0.0  # it would start from the computer's clock
-        self._rng = np.random.default_rng(seed)
+        self._random = random.Random(seed)
         self._measure()
         return self.read()
 
@@ -51,16 +51,9 @@ class TCLab(Simulator):
         self._measure()
 
     def _measure(self) -> None:
-        with _seeded(int(self._rng.integers(2**62))):
+        # Its module draws noise from the global `random`. For this moment it gets our own instead.
+        self._module.random = self._random
+        try:
             self._readings = np.array([[self._lab.T1], [self._lab.T2]], float)
-
-
-@contextlib.contextmanager
-def _seeded(seed: int) -> Iterator[None]:
-    """Seed the global `random`, from which the simulator draws its noise, and then put it back."""
-    state = random.getstate()
-    random.seed(seed)
-    try:
-        yield
-    finally:
-        random.setstate(state)
+        finally:
+            self._module.random = random

@@ -33,7 +33,7 @@ class Options(Config):
 
 
 @dataclass
-class Bench:
+class Trials:
     """Runs each test for all the entrants, and counts the steps."""
 
     task: Task
