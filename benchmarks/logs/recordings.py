@@ -4,16 +4,17 @@ from contextlib import closing
 
 import numpy as np
 import pandas as pd
+from scipy.signal import lfilter
 
-from poise.plants import open_plant
+from poise.plants import open_plant, open_task
 
 ROWS = 1000
 
 
-def record(task, decide, rows, seed):
+def record(task, decide, rows, seed, rig=None):
     """Log `decide(row, readings)`. A Gymnasium environment is reset whenever it ends."""
     count, table = len(task.sensors), []
-    with closing(open_plant(task)) as plant:
+    with closing(open_plant(task, rig)) as plant:
         readings = plant.reset(seed, 1, {})[:count, 0].copy()
         for row in range(rows):
             commands = np.array(decide(row, readings), float, ndmin=1)
@@ -42,7 +43,7 @@ def random_rows(task, seed, rows=2000):
     return steps(task, seed, rows, holds=(1, 2))
 
 
-def closed_loop(task, gains, seed, targets, added=0.0, settle=0):
+def closed_loop(task, gains, seed, targets, added=0.0, settle=0, rig=None):
     """Log a PI controller, with `added` on its output, from the row `settle` on."""
     actuator, (kp, ki) = task.actuators["u"], gains
     low, high = actuator.bounds
@@ -55,7 +56,7 @@ def closed_loop(task, gains, seed, targets, added=0.0, settle=0):
         command = np.clip(kp * error + integral + added[row], low, high)
         return round(command) if actuator.levels else command
 
-    return record(task, decide, len(targets), seed).assign(y_target=targets)[settle:]
+    return record(task, decide, len(targets), seed, rig).assign(y_target=targets)[settle:]
 
 
 def set_point_steps(task, gains, seed):
@@ -73,6 +74,23 @@ def added_steps(task, gains, seed):
 def tight_loop(task, gains, seed):
     targets = np.full(ROWS + 300, task.sensors["y"].usual_target)
     return closed_loop(task, gains, seed, targets, settle=300)
+
+
+def disturbed_loop(rig, seed, faster=5):
+    """Log a PI that fights an unmeasured load, `faster` times in each interval of the task."""
+    task = open_task(rig.task(), {"interval": rig.interval / faster})
+    rows, fading = (ROWS + 200) * faster, 1 - 0.02 / faster
+    shocks = np.random.default_rng(seed).normal(0, 0.1 * np.ptp(rig.actuator.bounds), rows)
+    load = iter(lfilter([np.sqrt(1 - fading**2)], [1, -fading], shocks))
+
+    class Loaded(rig):
+        interval, delay = task.interval, rig.delay * faster
+
+        def step(self, commands):
+            return super().step({"u": commands["u"] + next(load)})
+
+    targets, gains = np.full(rows, rig.sensor.usual_target), 2 * np.array(rig.gains)
+    return closed_loop(task, gains, seed, targets, settle=200 * faster, rig=Loaded())
 
 
 def one_step(task, seed, rows=ROWS):

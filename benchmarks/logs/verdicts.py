@@ -44,6 +44,10 @@ def cases(seed):
             most = 0.4 * task.actuators["u"].bounds[1]
             narrow = open_task(task, {"actuators.u.range": [0, most]})
             yield name, task, "small commands", False, make.steps(narrow, seed)
+        if name in ("Oven", "Servo"):
+            fixed = {"target_range": None, "target": rig.sensor.usual_target}
+            held = open_task(task, {"sensors.y": fixed, "log.spacing": rig.interval / 5})
+            yield name, held, "loop under load", False, make.disturbed_loop(rig, seed)
     for name in ("cstr", "four-tank"):
         task = open_task(Path(__file__).parents[1] / "process" / f"{name}.toml")
         yield name, task, "steps", True, make.steps(task, seed)

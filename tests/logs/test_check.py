@@ -85,6 +85,14 @@ def test_a_flaw_that_a_log_shows(case):
     assert words in str(raised(poise.check(TASK, make()))[topic])
 
 
+@pytest.mark.parametrize("noise", [0, 0.02])
+@pytest.mark.parametrize("count", [3, 10])
+def test_a_sum_of_sines_is_not_taken_for_feedback(count, noise):
+    waves = np.sin(np.outer(np.arange(600), np.geomspace(0.03, 0.5, count)) + np.arange(count))
+    log = log_of(5 + waves.sum(axis=1) * 2.5 / np.sqrt(count), noise=noise)
+    assert "excitation" not in raised(poise.check(TASK, log))
+
+
 def test_commands_that_move_together_are_found():
     log = log_of(steps()).assign(v=lambda log: log.u / 2)
     review = poise.check(TASK, log, overrides={"actuators.v.range": [0, 10]})

@@ -29,7 +29,7 @@ def verdict_on(log, gains=(0.5, 0.1), **overrides):
     task = open_task(TASK, {"actuators.u.baseline": baseline, **overrides})
     logs = read_logs(task, log)
     choice = Choice(Controller(Law(task=task), None), 1, "It was given.")
-    return judge(Evidence(task, logs.episodes), logs, choice, [])
+    return judge(Evidence(task, logs), choice, [])
 
 
 def problems(verdict):
@@ -143,6 +143,13 @@ def test_a_poor_log_is_not_trusted_and_says_what_to_record(case):
     assert "step 'u' between 0 and 10" in verdict.summary
 
 
+@pytest.mark.parametrize("hold", [1, 3])
+def test_a_tight_loop_is_found_in_a_log_that_is_faster_than_the_interval(hold):
+    log = closed_loop(np.full(2100, 5.0))[100:]
+    log = log.loc[log.index.repeat(hold)]  # the logger may be faster than the controller, too
+    assert "excitation" in problems(verdict_on(log, **{"log.spacing": 0.2}))
+
+
 def test_a_closed_loop_with_set_point_steps_is_trusted_and_compared():
     verdict = verdict_on(closed_loop(np.repeat([2.0, 8, 4, 7, 3, 6, 2, 5], 50)))
     assert verdict.trusted
@@ -159,9 +166,9 @@ def test_a_learner_that_doubts_its_controller_is_heard():
     task = open_task(TASK, {"actuators.u.baseline": {"sensor": "y", "kp": 0.5, "ki": 0.1}})
     logs = read_logs(task, log_of(steps()))
     evidence, choice = (
-        Evidence(task, logs.episodes),
+        Evidence(task, logs),
         Choice(Controller(Law(task=task), None), 1, ""),
     )
-    assert judge(evidence, logs, choice, []).trusted
+    assert judge(evidence, choice, []).trusted
     doubted = replace(choice, good=False, reason="Its values have collapsed.")
-    assert "collapsed" in judge(evidence, logs, doubted, []).summary
+    assert "collapsed" in judge(evidence, doubted, []).summary

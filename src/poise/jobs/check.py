@@ -63,7 +63,7 @@ def check(
     if logs:
         data = read_logs(task, logs)
         lines, transitions = data.summary.splitlines(), data.transitions
-        findings += review_data(Evidence(task, data.episodes))
+        findings += review_data(Evidence(task, data))
     if has_plant:
         tried = check_plant(task, plant)
         findings += [Finding("plant", "problem", *_split(text)) for text in tried.problems]

@@ -75,7 +75,7 @@ def fit(
     with RunWriter(out or default_folder(task)) as writer:
         writer.check_free()
         data = read_logs(task, logs)
-        evidence = Evidence(task, data.episodes, seed)
+        evidence = Evidence(task, data, seed)
         for name, sent in zip(task.actuators, evidence.commands.T, strict=True):
             if not np.ptp(sent):
                 raise InputError(
@@ -88,7 +88,7 @@ def fit(
         fitter.learn(data.episodes)
         choice = stamp(fitter.choose(data.episodes), fitter, data.episodes)
         seconds = time.perf_counter() - began
-        verdict = judge(evidence, data, choice, fitter.remarks())
+        verdict = judge(evidence, choice, fitter.remarks())
         controller = choice.controller.noting(trusted=verdict.trusted, verdict=verdict.summary)
         summary = {
             "transitions": data.transitions,

@@ -7,8 +7,8 @@ import numpy as np
 from poise.arrays import Array
 from poise.control.episode import Episode
 from poise.learners.model.data import changes
-from poise.review.data import histories, unexplained
 from poise.review.evidence import Evidence, robust_spread
+from poise.review.excitation import histories, unexplained
 from poise.review.findings import Finding
 from poise.task import Ending, Task
 from poise.words import counted, duration
@@ -79,7 +79,7 @@ def review_noise(evidence: Evidence) -> Iterator[Finding]:
         repeats = len(values) < min(len(evidence.readings), 20_000) / 5
         grain = float(np.diff(values).min()) if repeats and len(values) > 3 else 0.0
         needed = max(3 * noises[index], grain / 2)
-        text = f"'{name}' has noise of about {noises[index]:.2g}"
+        text = f"'{name}' has noise of about {max(noises[index], grain / 12**0.5):.2g}"
         text += f" and moves in steps of {grain:.2g}" * bool(grain)
         text += f", and its tolerance is {sensor.tolerance:g}."
         if sensor.tolerance >= needed:

@@ -12,6 +12,7 @@ from poise.arrays import Array, Indices
 from poise.control.episode import Episode
 from poise.learners.model import Model, fit_model
 from poise.learners.model.data import changes, thin
+from poise.store.logs import Logs
 from poise.task import Task
 
 FOLDS = 4
@@ -53,8 +54,11 @@ class Errors:
 class Evidence:
     """Each part is worked out when it is first used."""
 
-    def __init__(self, task: Task, episodes: Sequence[Episode], seed: int = 0) -> None:
-        self.task, self.episodes, self.seed = task, episodes, seed
+    def __init__(self, task: Task, logs: Logs | Sequence[Episode], seed: int = 0) -> None:
+        if not isinstance(logs, Logs):
+            logs = Logs(list(logs), list(logs), list(logs), [])
+        self.task, self.logs, self.seed = task, logs, seed
+        self.episodes = episodes = logs.episodes
         self.readings = np.concatenate([episode.readings for episode in episodes])
         self.commands = np.concatenate([episode.commands for episode in episodes])
         self.sample = thin(episodes)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from poise.arrays import Array
+from poise.arrays import Array, Mask
 from poise.control.controller import Controller
 from poise.control.episode import Episode, judge_steps
 from poise.control.loop import Policy, run_test
@@ -25,7 +25,11 @@ NEARLY = 0.95  # of the second half of a test in the goal, which there counts as
 FAILED = 0.05
 ASTRAY = 0.25  # the share of steps that may lie outside the data,
 MARGIN = 0.15  # by more than this share of their span
+SAVING = 0.3  # of the cost of doing nothing, for a task without a goal
 REPLAYS = 3
+
+Outcome = tuple[Mask, bool, str]
+"""In which models the controller passed, whether that is enough, and in words how it did."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +84,7 @@ class Trial:
                 "the data show no way to the goal.",
                 "Try another learner or seed, or record data that reach the goal.",
             )
-        yield self._outcome(everything)
+        yield self._outcome()
         readings = np.concatenate([episode.readings for episode in everything])
         logged = np.hstack([_span(self.evidence.readings), _span(self.evidence.commands)])
         used = zip(
@@ -98,42 +102,54 @@ class Trial:
                     f"Record data over more of the range of '{name}', or narrow the task to it.",
                 )
 
-    def _outcome(self, episodes: list[Episode]) -> Finding:
-        task, scores = self.task, self.scores
-        failed = np.mean([result.limit_hits / STARTS for result in scores])
-        remedy = "Record more data, or try another learner."
-        if task.has_goal_set:
-            held = [(result.successes or 0) / STARTS for result in scores]
-            # One model's noise may just graze the edge of the goal. Its dynamics must not fail.
-            nearly = min(np.mean([self._nearly_held(e) for e in run]) for run in self.runs)
-            good = np.median(held) >= HELD and max(nearly, min(held)) >= WORST_HELD
-            text = f"it succeeds from {_between(held, '.0%')} of the starts"
-            remedy = (
-                "Check that the commands can hold every target, and that `tolerance` and "
-                "`episode_steps` leave room for the noise and the plant's pace. If so, record more."
-            )
-        elif task.rewarded and any(e.ending == Ending.TERMINAL for e in self.evidence.episodes):
-            ended = [np.mean([e.ending == Ending.TERMINAL for e in run]) for run in self.runs]
-            # Where a step earns something an ending is a loss, and where it costs, the goal.
-            losing = np.median(judge_steps(task, self.evidence.sample).cost) < 0
-            held = [float(1 - share if losing else share) for share in ended]
-            good = np.mean(held) >= HELD and min(held) >= WORST_HELD
-            what = "lasts the whole episode" if losing else "reaches the end"
-            text = f"it {what} from {_between(held, '.0%')} of the starts"
+    def _outcome(self) -> Finding:
+        if self.task.has_goal_set:
+            passed, good, text = self._holding()
+        elif self.task.rewarded and any(
+            e.ending == Ending.TERMINAL for e in self.evidence.episodes
+        ):
+            passed, good, text = self._lasting()
         else:
-            costs = np.array([result.mean_cost for result in scores])
-            idle = self._run(_Still(self.evidence.commands))
-            still = np.array([score(task, run, self.steps).mean_cost for run in idle])
-            good = (costs < still - 0.3 * np.abs(still)).all()
-            text = (
-                f"a start costs {_between(costs, '.3g')}, against {_between(still, '.3g')} with "
-                "the commands held still"
-            )
-        text = f"In {len(scores)} models, each fitted to a part of the log, {text}"
+            passed, good, text = self._saving()
+        failed = np.mean([result.limit_hits / STARTS for result in self.scores])
+        text = f"In {len(self.scores)} models, each fitted to a part of the log, {text}"
         text += f", and crosses a limit in {failed:.0%}." if failed else "."
         if good and failed <= FAILED:
             return Finding("prediction", "ok", text)
+        if passed.any() and not passed.all():
+            text += " They disagree, so the log leaves open how the plant behaves."
+            return Finding("prediction", "problem", text, "Record more data.")
+        remedy = (
+            "Check that the commands can hold every target, and that `tolerance` and "
+            "`episode_steps` leave room for the noise and the plant's pace. If so, record more "
+            "data, or try another learner."
+        )
         return Finding("prediction", "problem", text, remedy)
+
+    def _holding(self) -> Outcome:
+        held = np.array([(result.successes or 0) / STARTS for result in self.scores])
+        # One model's noise may just graze the edge of the goal. Its dynamics must not fail.
+        nearly = min(np.mean([self._nearly_held(e) for e in run]) for run in self.runs)
+        good = np.median(held) >= HELD and max(nearly, held.min()) >= WORST_HELD
+        return held >= HELD, bool(good), f"it succeeds from {_between(held, '.0%')} of the starts"
+
+    def _lasting(self) -> Outcome:
+        ended = np.array([np.mean([e.ending == Ending.TERMINAL for e in run]) for run in self.runs])
+        # Where a step earns something an ending is a loss, and where it costs, the goal.
+        losing = np.median(judge_steps(self.task, self.evidence.sample).cost) < 0
+        held, what = (
+            (1 - ended, "lasts the whole episode") if losing else (ended, "reaches the end")
+        )
+        good = np.median(held) >= HELD and held.min() >= WORST_HELD
+        return held >= HELD, bool(good), f"it {what} from {_between(held, '.0%')} of the starts"
+
+    def _saving(self) -> Outcome:
+        costs = np.array([result.mean_cost for result in self.scores])
+        idle = self._run(_Still(self.evidence.commands))
+        still = np.array([score(self.task, run, self.steps).mean_cost for run in idle])
+        passed = costs < still - SAVING * np.abs(still)
+        text = f"a start costs {_between(costs, '.4g')}, against {_between(still, '.4g')}"
+        return passed, bool(passed.all()), f"{text} with the commands held still"
 
     def _nearly_held(self, episode: Episode) -> bool:
         late = changes(self.task, episode.targets, episode.readings[1:])[self.steps // 2 :]
@@ -141,9 +157,9 @@ class Trial:
         inside = (np.abs(late) <= widths).all(axis=1)
         return len(episode) == self.steps and bool(inside.mean() >= NEARLY)
 
-    def beside_the_log(self, recorded: Sequence[Episode]) -> Performance:
+    def beside_the_log(self) -> Performance:
         """Compare with whatever drove the plant in the log, on its set points if it had any."""
-        task = self.task
+        task, recorded = self.task, self.evidence.logs.recorded
         if task.rewarded or not task.controlled:
             returns = [-result.mean_cost for result in self.scores]
             logged = -float(judge_steps(task, self.evidence.sample).cost.sum())
@@ -180,10 +196,10 @@ class Trial:
 
 def describe(performance: Performance) -> Finding:
     text = f"The {performance.measure} is predicted at "
-    text += _between([performance.low, performance.high], ".3g")
+    text += _between([performance.low, performance.high], ".4g")
     if performance.logged is None:
         return Finding("comparison", "ok", f"{text}. The log has no set points to compare on.")
-    return Finding("comparison", "ok", f"{text}. In the log it was {performance.logged:.3g}.")
+    return Finding("comparison", "ok", f"{text}. In the log it was {performance.logged:.4g}.")
 
 
 def _starts(evidence: Evidence) -> list[Episode]:

@@ -5,12 +5,12 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from poise.learners import Choice
-from poise.review.data import review_coverage, review_excitation, review_ranges
+from poise.review.data import review_coverage, review_ranges
 from poise.review.dynamics import review_forecasts, review_memory, review_noise, review_pace
 from poise.review.evidence import Evidence
+from poise.review.excitation import review_excitation
 from poise.review.findings import Finding, worst_first
 from poise.review.trial import Performance, Trial, describe
-from poise.store.logs import Logs
 from poise.words import duration
 
 FORMAT = 1
@@ -38,9 +38,9 @@ class Verdict:
         """The few sentences that stay with the controller."""
         if self.trusted:
             predictions = [f.text for f in self.findings if f.topic == "prediction"]
-            return " ".join(["Trusted, on the evidence of logs.", *predictions])
+            return " ".join(["It was fitted to logs, and not tried on the plant.", *predictions])
         reasons = [finding.text for finding in self.findings if finding.level == "problem"]
-        return " ".join(["Not trusted.", *reasons[:2], str(self.next_experiment)])
+        return " ".join([*reasons[:2], str(self.next_experiment)])
 
     def __str__(self) -> str:
         last = "Trusted. It has not been tried on the plant, so watch its first run."
@@ -65,9 +65,9 @@ def review_data(evidence: Evidence) -> list[Finding]:
     return findings
 
 
-def judge(evidence: Evidence, logs: Logs, choice: Choice, remarks: list[str]) -> Verdict:
+def judge(evidence: Evidence, choice: Choice, remarks: list[str]) -> Verdict:
     """Judge the controller that a learner chose, with what the learner had to say of it."""
-    task, findings = evidence.task, review_data(evidence)
+    task, logs, findings = evidence.task, evidence.logs, review_data(evidence)
     measured: dict[str, Any] = {}
     if _can_model(evidence):
         errors = evidence.errors
@@ -83,14 +83,18 @@ def judge(evidence: Evidence, logs: Logs, choice: Choice, remarks: list[str]) ->
     }
     if measured and not blind:
         trial = Trial(evidence, choice.controller)
-        measured["performance"] = performance = trial.beside_the_log(logs.recorded)
+        measured["performance"] = performance = trial.beside_the_log()
         findings += [*trial.findings(), describe(performance)]
     else:
         text = "No performance is predicted, since the log gives no model to try the controller in."
         findings.append(Finding("prediction", "problem", text, "Mend the problems above."))
     findings += [Finding("learner", "note", remark) for remark in remarks]
     if choice.good is False:
-        findings.append(Finding("learner", "problem", choice.reason, "Try another learner."))
+        findings.append(
+            Finding(
+                "learner", "problem", choice.reason, "Record more data, or try another learner."
+            )
+        )
     else:
         findings.append(Finding("learner", "ok", choice.reason))
     if not any(f.level == "problem" and f.topic not in ADVICE for f in findings):
@@ -125,7 +129,7 @@ def next_experiment(evidence: Evidence) -> str:
     )
     return (
         f"Next, record {duration(MOVES * 0.6 * longest)}, with a row every {task.interval:g} s: "
-        f"step {commands} at random, holding each value for {duration(longest / 5)} to "
-        f"{duration(longest)}{f', so that {places}' * bool(places)}. If the loop must stay "
-        "closed, step its set point, or add the steps to its output."
+        f"step {commands} at random, as far as is safe, holding each value for "
+        f"{duration(longest / 5)} to {duration(longest)}{f', so that {places}' * bool(places)}. "
+        "If the loop must stay closed, step its set point, or add the steps to its output."
     )

@@ -76,8 +76,8 @@ def check_spacing(spacing: float, task: Task, tally: Tally) -> None:
         tally.notes.append(f"Its rows are {spacing:.4g} s apart, and were resampled.")
 
 
-def to_episodes(signals: Signals, task: Task, tally: Tally) -> list[Episode]:
-    """Split the rows wherever something is not known, and resample each stretch."""
+def split(signals: Signals, task: Task, tally: Tally) -> list[Episode]:
+    """Return the unbroken stretches of rows, split wherever something is not known."""
     time, spacing = signals.time, usual_spacing(signals.time)
     check_spacing(spacing, task, tally)
     readings = np.column_stack([signals.get(reading_key(name)) for name in task.sensors])
@@ -118,9 +118,9 @@ def to_episodes(signals: Signals, task: Task, tally: Tally) -> list[Episode]:
     episodes = []
     for start, stop in np.flatnonzero(np.diff(np.r_[0, joined, 0])).reshape(-1, 2).tolist():
         ending = Ending(int(endings[stop - 1])) or Ending.GAP
-        stretch = replace(table.part(start, stop), ending=ending, from_rest=bool(rested[start]))
-        episodes.append(resample(stretch, task, spacing))
-    return list(filter(len, episodes))
+        stretch = table.part(start, stop)
+        episodes.append(replace(stretch, ending=ending, from_rest=bool(rested[start])))
+    return episodes
 
 
 def _outcomes(signals: Signals, commanded: Mask) -> tuple[Array, Array]:

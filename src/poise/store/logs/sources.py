@@ -12,15 +12,17 @@ import pandas as pd
 from poise.control.clocks import split_at_gaps
 from poise.control.episode import Episode
 from poise.errors import InputError
-from poise.store.logs.resample import check_spacing, resample, to_episodes
+from poise.store.logs.resample import check_spacing, resample, split
 from poise.store.logs.signals import read_signals
 from poise.store.logs.tables import Table, frame_table, read_tables
 from poise.store.logs.tally import Tally
+from poise.store.logs.times import usual_spacing
 from poise.store.run import Run
 from poise.task import Ending, Task
 
 Source = str | os.PathLike[str] | pd.DataFrame | Mapping[str, Any] | Episode | Run
 Sources = Source | Iterable["Sources"]
+Stretches = tuple[Tally, list[Episode], float]  # of one log, and the seconds between its rows
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Logs:
 
     episodes: list[Episode]  # with targets that the task allows
     recorded: list[Episode]  # the same, with the set points that were in force
+    rows: list[Episode]  # those before resampling, with a step for each row
     tallies: list[Tally]
 
     @property
@@ -49,6 +52,7 @@ def read_logs(task: Task, sources: Sources) -> Logs:
     if not listed:
         raise InputError("There is no log. Give a file, a run's directory or a DataFrame.")
     recorded: list[Episode] = []
+    rows: list[Episode] = []
     tallies = []
     seen = set()
     for number, source in enumerate(listed, 1):
@@ -56,13 +60,15 @@ def read_logs(task: Task, sources: Sources) -> Logs:
             if Path(source).resolve() in seen:  # a held-out stretch would have a twin
                 raise InputError(f"{source}: this log is given twice. Give it once.")
             seen.add(Path(source).resolve())
-        for tally, episodes in _read(source, task, f"log {number}"):
+        for tally, stretches, spacing in _read(source, task, f"log {number}"):
+            episodes = list(filter(len, (resample(part, task, spacing) for part in stretches)))
+            rows += stretches
             tally.episodes, tally.transitions = len(episodes), sum(map(len, episodes))
             recorded += episodes
             tallies.append(tally)
     low, high = np.array([sensor.targets or (0, 0) for sensor in task.sensors.values()]).T
     episodes = [replace(episode, targets=episode.targets.clip(low, high)) for episode in recorded]
-    logs = Logs(episodes, recorded, tallies)
+    logs = Logs(episodes, recorded, rows, tallies)
     if not logs.transitions:
         raise InputError(
             f"{logs.summary}\nNo two usable rows are one `interval`, {task.interval:g} s, apart. "
@@ -82,7 +88,7 @@ def _each(sources: Any) -> Iterator[Any]:
         yield sources
 
 
-def _read(source: Any, task: Task, name: str) -> list[tuple[Tally, list[Episode]]]:
+def _read(source: Any, task: Task, name: str) -> list[Stretches]:
     if isinstance(source, str | os.PathLike):
         if not Path(source).is_dir():
             return [_from_table(table) for table in read_tables(Path(source), task)]
@@ -108,22 +114,21 @@ def _read(source: Any, task: Task, name: str) -> list[tuple[Tally, list[Episode]
     return [_from_table(frame_table(source, task, name))]
 
 
-def _from_table(table: Table) -> tuple[Tally, list[Episode]]:
+def _from_table(table: Table) -> Stretches:
     tally = Tally(table.source)
-    return tally, to_episodes(read_signals(table, tally), table.task, tally)
+    signals = read_signals(table, tally)
+    return tally, split(signals, table.task, tally), usual_spacing(signals.time)
 
 
-def _from_episodes(
-    episodes: list[Episode], task: Task, interval: float, name: str
-) -> tuple[Tally, list[Episode]]:
+def _from_episodes(episodes: list[Episode], task: Task, interval: float, name: str) -> Stretches:
     tally = Tally(name, rows=sum(len(episode) + 1 for episode in episodes))
     check_spacing(interval, task, tally)
     parts = []
     for episode in filter(len, episodes):
         stretches = split_at_gaps(episode, interval)
         tally.gaps += len(episode) - sum(map(len, stretches))
-        parts += [resample(stretch, task, interval) for stretch in stretches]
-    return tally, list(filter(len, parts))
+        parts += stretches
+    return tally, parts, interval
 
 
 def _checked(episode: Episode, task: Task, name: str) -> Episode:

@@ -1,0 +1,161 @@
+"""Each command must move, and not only in answer to the readings or along with another command.
+
+Under pure feedback a model learns the controller's inverse in place of the plant, and its forecasts
+can be good all the same. So the feedback law is looked for directly.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+
+from poise.arrays import Array, Indices
+from poise.control.episode import Episode
+from poise.learners.model.data import thin
+from poise.review.evidence import Evidence
+from poise.review.findings import Finding
+
+MOVE = 0.2  # a move takes a signal over this share of the span that it used
+FEWEST_MOVES = 3  # with fewer, holding one out leaves nothing to learn from
+LAGS = 12  # with so many, a sum of sines is explained by its own past, and not by the readings
+FEW_LAGS = 4  # for short episodes; a PID with a filter needs three
+OWN_SHARE = 0.1  # of the commands' changes, the least that the readings must leave unexplained,
+OWN_MOVES = 0.3  # or else what they leave must amount to this many squared moves over the span
+
+
+@dataclass(frozen=True)
+class Independence:
+    """The part of a command's changes that other signals do not explain."""
+
+    share: float = 1.0
+    enough: bool = True
+
+
+def review_excitation(evidence: Evidence) -> Iterator[Finding]:
+    steered = _set_points_move(evidence)
+    for index, (name, actuator) in enumerate(evidence.task.actuators.items()):
+        sent = evidence.commands[:, index]
+        span, (low, high) = float(np.ptp(sent)), actuator.bounds
+        steps = f"Record steps of '{name}' between {low:g} and {high:g}, at random times"
+        if not span:
+            text = f"'{name}' is {sent[0]:g} throughout, so the log cannot show what it does."
+            yield Finding("excitation", "problem", text, f"Check its `column`. {steps}.")
+            continue
+        moves = _moves(np.ascontiguousarray(sent), MOVE * span) + (len(evidence.episodes) > 1)
+        if moves < FEWEST_MOVES:
+            times = "once" if moves == 1 else "twice"
+            text = f"'{name}' moves only {times}, which is too little to learn from and to test on."
+            yield Finding("excitation", "problem", text, f"{steps}.")
+            continue
+        own = min(
+            (_independence(view, index, span) for view in _views(evidence, index)),
+            key=lambda found: (found.enough, found.share),
+        )
+        text = f"'{name}' moves {moves:,} times between {sent.min():.4g} and {sent.max():.4g}"
+        if own.enough and not _independence(evidence.sample, index, span, others=True).enough:
+            text = f"'{name}' moves with the other commands, so their effects cannot be told apart."
+            yield Finding("excitation", "problem", text, f"{steps} of its own.")
+        elif own.enough:
+            text += f", and {own.share:.0%} of its changes are independent of the readings."
+            yield Finding("excitation", "ok", text)
+        elif steered:
+            yield Finding("excitation", "ok", f"{text}, as the set points lead it.")
+        else:
+            yield Finding(
+                "excitation",
+                "problem",
+                f"The readings explain {1 - own.share:.0%} of the changes of '{name}'. The log "
+                "shows the controller that was running, and not the plant.",
+                f"Step the set point now and then, or add random steps to '{name}'. If the set "
+                "point did move, name its `target_column`.",
+            )
+
+
+def _set_points_move(evidence: Evidence) -> bool:
+    """Whether every set point moves, by enough to account for much of its reading's span."""
+    aims = np.concatenate([episode.targets for episode in evidence.logs.recorded])
+    spans = np.ptp(evidence.readings, axis=0)
+    return bool(evidence.judged) and all(
+        np.ptp(aims[:, k]) > spans[k] / 2
+        and _moves(np.ascontiguousarray(aims[:, k]), MOVE * np.ptp(aims[:, k])) >= FEWEST_MOVES
+        for k in evidence.judged
+    )
+
+
+def _views(evidence: Evidence, index: int) -> Iterator[list[Episode]]:
+    """Yield the log at each pace at which a controller may have made it.
+
+    A resampled command is a mean, which answers readings between the steps and so looks free.
+    """
+    rows = evidence.logs.rows
+    yield thin(rows)
+    if (ratio := round(sum(map(len, rows)) / len(evidence.commands))) > 1:
+        yield thin([_picked(episode, np.arange(0, len(episode), ratio)) for episode in rows])
+    if list(evidence.task.actuators.values())[index].range:
+        yield [_picked(e, np.flatnonzero(np.diff(e.commands[:, index])) + 1) for e in thin(rows)]
+
+
+def _picked(episode: Episode, steps: Indices) -> Episode:
+    rows = np.r_[steps, len(episode)]
+    commands, targets = episode.commands[steps], episode.targets[steps]
+    return Episode(episode.time[rows], episode.readings[rows], commands, targets, episode.ending)
+
+
+def _independence(
+    episodes: Sequence[Episode], index: int, span: float, *, others: bool = False
+) -> Independence:
+    """Explain a command by the past and the readings, and with `others` by the other commands."""
+    longest = max(map(len, episodes))
+    if longest <= FEW_LAGS:
+        return Independence()
+    roomy = longest > 10 * LAGS * (episodes[0].readings.shape[1] + episodes[0].commands.shape[1])
+    commands, readings = histories(episodes, LAGS if roomy else FEW_LAGS)
+    count = episodes[0].commands.shape[1]
+    own, past = commands[:, index], commands[:, count:]
+    causes = np.hstack([np.delete(commands, index, axis=1) if others else past, readings])
+    if len(own) < 4 * causes.shape[1]:
+        return Independence()
+    news = unexplained(own, past[:, index::count])
+    if news < 1e-12 * len(own) * span**2:  # a pattern that repeats, such as a square wave's turns
+        return Independence()
+    rest = unexplained(own, causes)
+    return Independence(min(rest / news, 1), rest > OWN_SHARE * news or rest > OWN_MOVES * span**2)
+
+
+def histories(episodes: Sequence[Episode], lags: int, ahead: int = 0) -> tuple[Array, Array]:
+    """Return a row for each step with a known past: its commands and readings, the newest first.
+
+    With `ahead` = 1 the readings begin with those that the step led to.
+    """
+    commands, readings = [], []
+    for episode in episodes:
+        steps = np.arange(lags, len(episode))[:, None]
+        commands.append(episode.commands[steps - np.arange(lags + 1)])
+        readings.append(episode.readings[steps - np.arange(-ahead, lags + 1)])
+    sent, read = np.concatenate(commands), np.concatenate(readings)
+    return sent.reshape(-1, sent.shape[1] * sent.shape[2]), read.reshape(
+        -1, read.shape[1] * read.shape[2]
+    )
+
+
+def unexplained(values: Array, causes: Array) -> float:
+    """Return the sum of squares that a linear fit leaves, made up for the weights that it used."""
+    causes, values = causes - causes.mean(axis=0), values - values.mean()
+    causes = causes / np.maximum(causes.std(axis=0), 1e-9 * np.abs(causes).max() + 1e-300)
+    rest = values - causes @ np.linalg.lstsq(causes, values, rcond=1e-9)[0]
+    return float(rest @ rest * len(values) / (len(values) - causes.shape[1] - 1))
+
+
+@njit(cache=True)
+def _moves(commands: Array, size: float) -> int:
+    """Count how often a command goes `size` further, or back, from where the last move ended."""
+    count, anchor, direction = 0, commands[0], 0.0
+    for k in range(1, len(commands)):
+        change = commands[k] - anchor
+        going = commands[k - 1] != commands[max(k - 2, 0)]
+        if change * direction > 0 and (going or abs(change) < size):  # a ramp is one move
+            anchor = commands[k]
+        elif abs(change) >= size:
+            count, anchor, direction = count + 1, commands[k], np.sign(change)
+    return count
