@@ -104,6 +104,15 @@ def test_a_reading_that_cannot_be_used_is_named(reply, words):
         plant.read()
 
 
+def test_a_class_may_report_its_own_reward_and_ending():
+    rig = Tank()
+    rig.step = lambda commands: {"y": 2, "reward": -3, "terminated": True}
+    plant = open_plant(sketch({"cost.kind": "reward"}), rig)
+    assert plant.reset(0, 1, {})[:, 0].tolist() == [0, 0, 0, 0]
+    plant.send(np.zeros((1, 1)))
+    assert plant.read()[:, 0].tolist() == [2, -3, 1, 0]
+
+
 def test_start_sets_go_only_to_a_class_that_takes_them(tmp_path):
     starting = {"sensors.y.start": [1, 2]}
     assert open_plant(sketch(starting), Tank()).reset(0, 1, {"y": np.array([1.5])}) == 1.5

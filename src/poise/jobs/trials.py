@@ -63,8 +63,9 @@ class Trials:
             self.entrants.append(Entrant("baseline", baseline))
 
     def steps(self, task: Task) -> int:
-        whole = task.rewarded or task.plant.get("kind") == "gym"
-        return self.options.steps or task.episode_steps * (1 if whole else 2)
+        gym, episode = task.plant.get("kind") == "gym", task.episode_steps
+        steps = self.options.steps or episode * (1 if gym or task.rewarded else 2)
+        return min(steps, episode) if gym and task.rewarded else steps  # its time limit holds
 
     @contextmanager
     def optional(self, name: str) -> Iterator[None]:

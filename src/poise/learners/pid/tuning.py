@@ -16,7 +16,7 @@ from poise.task.schedule import plan_targets
 from poise.task.signals import Baseline
 
 STARTS = 16
-MOST_STEPS = 600  # of a trial
+USUAL_STEPS, MOST_STEPS = 600, 4000  # a trial lasts two episodes up to the first, then one
 GAIN_ERROR, LOAD = 0.2, 0.1  # that the gains must cope with, since the model is not the plant
 PROBE = 0.1  # of an actuator's span: the step whose response pairs it and gives its first gains
 TRAVEL_WEIGHT = 2  # moving by 1 % of the span in each step is as bad as 2 % more error
@@ -31,7 +31,7 @@ class Tuner:
         self.task, self._seed = task.model_copy(update={"cost_function": None}), seed
         self._exact = ModelPlant(model, episodes)
         self._varied = ModelPlant(model, episodes, gain=GAIN_ERROR, load=LOAD)
-        self.steps = min(2 * task.episode_steps, MOST_STEPS)
+        self.steps = min(2 * task.episode_steps, max(task.episode_steps, USUAL_STEPS), MOST_STEPS)
         rng = np.random.default_rng(seed)
         self._targets = plan_targets(task, rng, STARTS, self.steps, episode=0, draws=4)
         self._usual = np.vstack([episode.commands for episode in episodes]).mean(axis=0)
