@@ -1,7 +1,7 @@
 """Frozen, validated settings, with errors that name the key and the remedy."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, TypeGuard, TypeVar, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
@@ -48,6 +48,13 @@ def validate(model: type[Settings], data: Any, source: str, table: str = "") -> 
             problems.setdefault(place, _explain(problem, holder, model))
         lines = (": ".join(filter(None, [source, *entry])) for entry in problems.items())
         raise InputError("\n".join(lines)) from None
+
+
+def require_known(place: str, names: Iterable[str | None], known: Iterable[str], what: str) -> None:
+    """In a validator, refuse a name that the rest of the file does not define."""
+    for name in names:
+        if name is not None and name not in known:
+            raise ValueError(f"{place}: '{name}' is not a {what}. {suggest(name, known)}")
 
 
 def keys_of(model: type[BaseModel]) -> dict[str, FieldInfo]:

@@ -9,8 +9,7 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
 from poise.arrays import Array
-from poise.errors import suggest
-from poise.task.config import Config
+from poise.task.config import Config, require_known
 from poise.task.log import Log
 from poise.task.signals import Actuator, Sensor
 
@@ -184,13 +183,13 @@ class Task(Config):
         for name, actuator in self.actuators.items():
             if baseline := actuator.baseline:
                 place = f"actuators.{name}.baseline"
-                _known(place, baseline.sensor, self.controlled, "sensor with a target")
-                _known(place, baseline.reading, self.sensors, "sensor")
-        for name in self.state.rates if isinstance(self.state.rates, tuple) else ():
-            _known("state.rates", name, self.sensors, "sensor")
+                require_known(place, [baseline.sensor], self.controlled, "sensor with a target")
+                require_known(place, [baseline.reading], self.sensors, "sensor")
+        if isinstance(self.state.rates, tuple):
+            require_known("state.rates", self.state.rates, self.sensors, "sensor")
         for number, change in enumerate(self.schedule, 1):
             for name, target in change.targets.items():
-                _known(f"schedule.{number}", name, self.controlled, "sensor with a target")
+                require_known(f"schedule.{number}", [name], self.controlled, "sensor with a target")
                 low, high = self.sensors[name].targets or (0, 0)
                 if not low <= target <= high:
                     raise ValueError(
@@ -198,8 +197,3 @@ class Task(Config):
                         f"'{name}'. Give the sensor a `target_range` that includes it"
                     )
         return self
-
-
-def _known(place: str, name: str | None, known: Mapping[str, Sensor], what: str) -> None:
-    if name is not None and name not in known:
-        raise ValueError(f"{place}: '{name}' is not a {what}. {suggest(name, known)}")
