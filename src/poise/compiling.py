@@ -1,6 +1,5 @@
 """Notices when Numba compiles, which it does only for what is not yet in its cache."""
 
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,12 +8,13 @@ from typing import Any
 
 from numba.core import event
 
+from poise.words import tell
+
 
 @cache
 def announce_compiling() -> None:
     """Say so, once in a process."""
-    notice = "Compiling for this processor. That is done once, and takes up to half a minute."
-    print(notice, file=sys.stderr, flush=True)
+    tell("Compiling for this processor. That is done once, and takes up to half a minute.")
 
 
 class _Watch(event.Listener):

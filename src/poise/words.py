@@ -1,4 +1,13 @@
-"""Counts and times as they are written in messages."""
+"""Messages, and how counts and times are written in them."""
+
+import sys
+from contextlib import suppress
+
+
+def tell(text: str) -> None:
+    """Say something that is not a result. The user's terminal may be gone."""
+    with suppress(OSError):
+        print(text, file=sys.stderr, flush=True)
 
 
 def counted(count: int, noun: str) -> str:

@@ -28,7 +28,7 @@ def test_a_run_holds_its_task_seed_versions_episodes_and_controller(learn):
     assert (run.setup.seed, run.setup.versions["poise"]) == (3, poise.__version__)
     assert sum(map(len, run.episodes)) == learned.plant_steps == 80
     assert run.progress["plant_steps"].tolist() == [20, 40, 60, 80]
-    assert run.summary == learned.summary()
+    assert run.summary == learned.summary
     assert poise.load("run").to_json() == learned.controller.to_json()
     assert poise.load("run/controller.json").origin.episode == learned.chosen_episode
     assert {path.suffix for path in contents("run")} <= {"", ".csv", ".json", ".toml", ".npz"}

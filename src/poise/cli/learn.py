@@ -46,4 +46,4 @@ def learn(
             overrides=overrides(settings),
             yes=yes,
         )
-    show(str(learned), learned.summary(), as_json)
+    show(str(learned), learned.summary, as_json)

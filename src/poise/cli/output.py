@@ -8,10 +8,9 @@ from typing import Any
 
 import typer
 
+from poise.words import tell
 
-def say(text: str) -> None:
-    """Tell the user something that is not the result."""
-    typer.echo(text, file=sys.stderr)
+say = tell
 
 
 def show(text: str, data: Mapping[str, Any], as_json: bool) -> None:

@@ -18,10 +18,10 @@ from poise.jobs.progress import (
     Say,
     next_steps,
     python_steps,
-    to_stderr,
 )
 from poise.jobs.resuming import earlier_run, same_objects, same_setup, same_task
-from poise.learners import DEFAULT, Learner, learner_class
+from poise.learners import DEFAULT, learner_class
+from poise.learners.protocol import Learner
 from poise.learners.rehearsal import rehearse
 from poise.learners.training import Training
 from poise.plants import open_plant, open_task
@@ -31,7 +31,7 @@ from poise.store import Run, RunWriter, Setup, default_folder
 from poise.store.keeper import Keeper
 from poise.task import validate
 from poise.task.schema import CostFunction
-from poise.words import counted
+from poise.words import counted, tell
 
 if TYPE_CHECKING:
     from poise.store.logs import Sources
@@ -51,7 +51,7 @@ def learn(
     cost: CostFunction | None = None,
     plant: object | None = None,
     yes: bool = False,
-    say: Say | None = to_stderr,
+    say: Say | None = tell,
 ) -> Learned:
     """Learn a controller on the task's plant, and keep all that happens in the directory `out`.
 
@@ -188,5 +188,5 @@ def _hand_back(keeper: Keeper, writer: RunWriter, *, commands: bool) -> Learned:
         else python_steps(writer.folder),
         controller=choice.controller,
     )
-    writer.finish(choice.controller, learned.summary())
+    writer.finish(choice.controller, learned.summary)
     return learned

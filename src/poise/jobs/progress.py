@@ -1,7 +1,6 @@
 """What the user is told while learning goes on, and when it has ended."""
 
 import shlex
-import sys
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from poise.control.controller import Controller
-from poise.learners import Choice, Learner
+from poise.learners.protocol import Choice, Learner
 from poise.learners.training import TEST_STARTS, Training
 from poise.words import counted, duration
 
@@ -18,10 +17,6 @@ Say = Callable[[str], object]
 FEW_EPISODES = 60  # up to this many each get a line
 LINE_SECONDS = 2.0  # between the lines of a longer run
 ENDINGS = {"failure": "hit a limit", "goal": "reached the goal", "stopped": "was cut short"}
-
-
-def to_stderr(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
 
 
 class Narrator:
@@ -113,8 +108,9 @@ class Learned:
     next_steps: Mapping[str, str]  # what to type, and why
     controller: Controller = field(repr=False)
 
+    @property
     def summary(self) -> dict[str, Any]:
-        """Return what `poise learn --json` prints."""
+        """What `poise learn --json` prints."""
         facts = {key: value for key, value in vars(self).items() if key != "controller"}
         return facts | {"folder": str(self.folder)}
 

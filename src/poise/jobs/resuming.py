@@ -1,6 +1,6 @@
 """Finds the run to resume, and sees that it goes on as it began."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from poise.store import Run, Setup, default_folder
 from poise.store.run import SETUP, TASK
 from poise.store.writer import is_free
 from poise.task import Task, validate
+from poise.task.files import differences
 from poise.task.schema import CostFunction
 
 AFRESH = "or begin a new run from its episodes with --logs"
@@ -60,10 +61,9 @@ def same_task(
         task = open_task(run.task, overrides, cost)
     else:
         task = open_task(source, {**run.setup.overrides, **(overrides or {})}, cost)
-    before, now = (dict(_keys(each.model_dump(mode="json"))) for each in (run.task, task))
-    changed = {key for key in before | now if before.get(key) != now.get(key)}
+    changed = set(differences(*(each.model_dump(mode="json") for each in (run.task, task))))
     free = ["tests.", "log."]
-    classes = [str(keys.get("plant.class")).rpartition(":")[2] for keys in (before, now)]
+    classes = [str(each.plant.get("class")).rpartition(":")[2] for each in (run.task, task)]
     if classes[0] == classes[1] and "plant.kind" not in changed:
         moved = any(key.startswith("plant.") for key in changed)
         free.append("plant." if moved and is_live(task) else "plant.class")  # a port, or a folder
@@ -76,14 +76,6 @@ def same_task(
             f"{', '.join(sorted(changed)[:5])}. Give {run.folder} itself as the task, {AFRESH}."
         )
     return task
-
-
-def _keys(table: Mapping[str, Any], above: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in table.items():
-        if isinstance(value, Mapping):
-            yield from _keys(value, f"{above}{key}.")
-        else:
-            yield above + key, value
 
 
 def same_setup(run: Run, given: Mapping[str, Any]) -> Setup:

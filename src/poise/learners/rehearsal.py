@@ -24,7 +24,7 @@ class _StandIn:
 
     def __init__(self, task: Task) -> None:
         self._task, self._rng = task, np.random.default_rng(0)
-        limits = np.array([s.limits or (-np.inf, np.inf) for s in task.sensors.values()]).T
+        limits = task.limit_bounds
         usual = np.array([sensor.usual_target for sensor in task.sensors.values()])
         self._room = np.minimum(limits[1] - limits[0], 1 + abs(usual))[:, None]
         margin = self._room[:, 0] / 4

@@ -220,7 +220,7 @@ def recast(episodes: Sequence[Episode], old: Task, new: Task, source: str) -> li
     actuators = _positions(list(old.actuators), new.actuators, "actuator", source)
     aimed = [name in old.controlled for name in new.sensors]
     usual = [sensor.usual_target for sensor in new.sensors.values()]
-    low, high = np.array([sensor.targets or (0, 0) for sensor in new.sensors.values()]).T
+    low, high = new.target_bounds
     seen = [
         replace(
             episode,

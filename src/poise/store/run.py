@@ -14,7 +14,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from poise.control.clocks import split_at_gaps
 from poise.control.controller import Controller
 from poise.control.episode import Episode
-from poise.errors import InputError
+from poise.errors import InputError, check_format
 from poise.store.episodes import read_episodes, read_journal, recast
 from poise.store.files import reading
 from poise.task import Config, Task, validate
@@ -94,8 +94,7 @@ class Run:
             )
         with reading(path):
             data = dict(json.loads(path.read_bytes()))
-            if (version := data.pop("format")) > FORMAT:
-                raise InputError(f"{path}: its format, {version}, is from a later Poise. Upgrade.")
+            check_format(data.pop("format"), FORMAT, path)
             self.setup = validate(Setup, data, str(path))
 
     def __repr__(self) -> str:
