@@ -1,7 +1,7 @@
 """Learn the cart-pole over Modbus TCP in real time: python benchmarks/live_cartpole.py
 
-The plant runs in another process by its own clock, five steps to an interval, and is never reset:
-a homing controller brings the cart back, and the pole swings on. Only `[plant]` differs from the
+The plant runs in another process by its own clock, with a scan of 5 ms, and is never reset:
+a homing controller brings the cart back, and calms the pole. Only `[plant]` differs from the
 built-in task. The controller is then tested in simulation, and on the served plant.
 """
 
@@ -20,9 +20,16 @@ from poise.control.clocks import GAP
 
 BETWEEN = {
     "after_trip": "restart",
-    "home": {"voltage": {"sensor": "position", "target": 0, "kp": 150}},
-    "seconds": 0.5,
+    "home": {
+        "voltage": [
+            {"sensor": "position", "target": 0, "kp": 100},
+            {"sensor": "angle", "target": 3.1416, "kp": 50},
+        ]
+    },
+    "still": {"position": 0.1, "angle": 0.3},
 }
+# The scan and the link add about 5 ms to this delay, which makes the built-in plant's 10 ms.
+SERVED = ["--substeps", "10", "--set", "plant.delay=0.005"]
 
 
 def poise_command(*words):
@@ -38,7 +45,7 @@ def main():
     with tempfile.TemporaryDirectory() as place:
         folder, served = options.out or Path(place, "run"), Path(place, "served.toml")
         command = [sys.executable, "-m", "poise", "serve", "cartpole", "--out", served]
-        server = subprocess.Popen([*command, "--substeps", "5", "--seed", str(options.seed)])
+        server = subprocess.Popen([*command, *SERVED, "--seed", str(options.seed)])
         try:
             while server.poll() is None and not served.exists():
                 time.sleep(0.1)

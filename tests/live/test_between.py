@@ -72,6 +72,15 @@ def test_homing_the_wrong_way_is_stopped(rule, cause):
     assert (rig.y < 7.5, rig.sent[-1]) == (True, 0)
 
 
+def test_homing_terms_are_limited_and_then_added():
+    terms = [{"sensor": "y", "target": 3, "kp": 100}, {"sensor": "y", "target": 3, "kp": -0.5}]
+    rig = Rig(y=1)
+    task = live_task({"between": {"home": {"u": terms}, "timeout": 1}})
+    with pytest.raises(PlantError, match="did not come back"), permitted(task, rig) as plant:
+        play(plant)
+    assert set(rig.sent) == {2 - 1, 0}
+
+
 def test_it_waits_at_the_safe_values_until_the_readings_settle():
     rig = Rig(y=5)
     rig.on_step = lambda command: setattr(rig, "y", 0.7 * rig.y)

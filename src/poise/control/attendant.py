@@ -14,8 +14,7 @@ from poise.control.law import Law
 from poise.errors import PlantError
 from poise.plants.live import LivePlant
 from poise.plants.live.start import StartWatch
-from poise.task import Task
-from poise.task.signals import Baseline
+from poise.task import Actuator, Task
 
 STALL_SECONDS, STALL_STEPS = 1.0, 4  # a loop that has sent nothing for both is relieved
 
@@ -57,13 +56,24 @@ class Pids:
         return {name: value if a.baseline else a.rest for (name, a), value in pairs}
 
 
-def _homing(plant: LivePlant) -> Pids:
-    home, actuators = plant.between.home, {}
-    for name, actuator in plant.task.actuators.items():
-        pid = Baseline(**home[name].model_dump(exclude={"target"})) if name in home else None
-        actuators[name] = actuator.model_copy(update={"baseline": pid, "authority": None})
-    task = plant.task.model_copy(update={"actuators": actuators})
-    return Pids(task, {pid.sensor: pid.target for pid in home.values()})
+class Homing:
+    """The homing controller of `[plant.between]`, for one way home."""
+
+    def __init__(self, plant: LivePlant) -> None:
+        self._safe, self._terms = plant.safe, []
+        for name, pids in plant.between.home.items():
+            actuator = plant.task.actuators[name]
+            for pid in pids:
+                # Without levels or a rate limit: the plant applies those to the sum.
+                alone = Actuator(range=actuator.bounds, safe=actuator.rest, baseline=pid.baseline)
+                task = plant.task.model_copy(update={"actuators": {name: alone}})
+                self._terms.append((name, Pids(task, {pid.sensor: pid.target})))
+
+    def wishes(self, readings: Array) -> dict[str, float]:
+        wishes = dict(self._safe)
+        for name, term in self._terms:
+            wishes[name] += term.wishes(readings, None)[name] - self._safe[name]
+        return wishes
 
 
 class Attendant:
@@ -76,7 +86,6 @@ class Attendant:
         self._plant, task = plant, plant.task
         regulated = any(actuator.baseline for actuator in task.actuators.values())
         self._baseline = Pids(task, {}) if regulated and not plant.link.hands_back else None
-        self._homing = _homing(plant) if plant.between.home else None
         self._rests = not (regulated or plant.link.hands_back)  # between episodes
         self._busy = False  # the main thread has the plant
         self._holding = False
@@ -123,7 +132,8 @@ class Attendant:
     def fetch(self, seed: int, start: Mapping[str, Array]) -> None:
         plant = self._plant
         settles = self._rests and self._played and plant.link.polled
-        way = plant.between.start or ("home" if self._homing else "settle" if settles else "now")
+        homing = Homing(plant) if plant.between.home else None
+        way = plant.between.start or ("home" if homing else "settle" if settles else "now")
         tripped = self._clear_trip()
         if way == "ask":
             self._ask("Put the plant at a start. Is it ready?", "the operator gave no start")
@@ -131,8 +141,6 @@ class Attendant:
         self._await_interval()
         plant.begin(seed, start)
         watch = StartWatch(plant.task, plant.between, way, patient=tripped)
-        if self._homing:
-            self._homing.reset()
         while True:
             with plant.lock:
                 plant.tended = time.monotonic()
@@ -142,9 +150,9 @@ class Attendant:
                     plant.from_rest = watch.at_rest and self._rests and plant.commands == plant.safe
                     return
                 self._trip_at_a_limit()
-                if self._homing and not plant.trip:
+                if homing and not plant.trip:
                     self._holding = False
-                    plant.apply(self._homing.wishes(plant.readings, None))
+                    plant.apply(homing.wishes(plant.readings))
                 else:
                     self._hold_one_step()
             self._clear_trip()

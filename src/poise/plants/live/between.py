@@ -1,13 +1,14 @@
 """What the task file says of the time between a live plant's episodes."""
 
 from collections.abc import Iterable, Mapping
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator, model_validator
 
 from poise.errors import InputError, suggest
 from poise.task import Config, Task
 from poise.task.config import Bounds
+from poise.task.signals import Baseline
 
 
 class Home(Config):
@@ -24,6 +25,16 @@ class Home(Config):
     kd: float = 0.0
     """Command per unit of the reading's change per second."""
 
+    @property
+    def baseline(self) -> Baseline:
+        return Baseline(**self.model_dump(exclude={"target"}))
+
+    @model_validator(mode="after")
+    def _is_a_pid(self) -> Self:
+        if self.kp * self.ki < 0:
+            raise ValueError("`kp` and `ki` pull opposite ways. Give them the same sign")
+        return self
+
 
 class Between(Config):
     """`[plant.between]`: how a live plant comes back to a start."""
@@ -35,8 +46,9 @@ class Between(Config):
     after_trip: Literal["ask", "stop", "restart"] = "ask"
     """What follows a crossed limit. `ask` stops if there is no terminal. Only `restart` lets the
     plant move again by itself."""
-    home: dict[str, Home] = Field(default_factory=dict)
-    """The homing controller. Other actuators stay at their safe values."""
+    home: dict[str, list[Home]] = Field(default_factory=dict)
+    """The homing controller: a PID for each actuator named, or a list of PIDs that are each kept
+    within the actuator's range and then added. Other actuators stay at their safe values."""
     within: dict[str, Bounds] = Field(default_factory=dict)
     """`[low, high]` in which each reading named must be at a start. A homed reading must by
     default be within its tolerance of the homing target."""
@@ -48,6 +60,17 @@ class Between(Config):
     timeout: PositiveFloat | None = None
     """Give up after this many seconds. By default as long as ten episodes, or a minute."""
 
+    @property
+    def pids(self) -> list[Home]:
+        return [pid for pids in self.home.values() for pid in pids]
+
+    @field_validator("home", mode="before")
+    @classmethod
+    def _one_is_a_list(cls, home: Any) -> Any:
+        if not isinstance(home, dict):
+            return home
+        return {name: pids if isinstance(pids, list) else [pids] for name, pids in home.items()}
+
     @model_validator(mode="after")
     def _agree(self) -> Self:
         if self.start and (self.start == "home") != bool(self.home):
@@ -55,7 +78,7 @@ class Between(Config):
         return self
 
     def check_names(self, task: Task) -> None:
-        homed = [pid.sensor for pid in self.home.values()]
+        homed = [pid.sensor for pid in self.pids]
         check_names(task, "plant.between.home", self.home, task.actuators)
         check_names(
             task, "plant.between", [*homed, *self.within, *(self.still or ())], task.sensors

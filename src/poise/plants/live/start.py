@@ -29,10 +29,10 @@ class StartWatch:
         self._window: deque[Array] = deque(maxlen=1 + math.ceil(seconds / task.interval - 1e-9))
         self._within = {
             pid.sensor: (pid.target - reach, pid.target + reach)
-            for pid in between.home.values()
+            for pid in between.pids
             if (reach := _scale(task.sensors[pid.sensor], HOME_SHARE))
         } | between.within
-        watched = [pid.sensor for pid in between.home.values()] or list(task.sensors)
+        watched = [pid.sensor for pid in between.pids] or list(task.sensors)
         usual = {name: _scale(task.sensors[name], STILL_SHARE) for name in watched}
         still = usual if between.still is None else between.still
         self._still = {n: v for n, v in still.items() if v and way in ("settle", "home")}

@@ -23,6 +23,7 @@ ENDPOINTS: dict[str, type[Endpoint]] = {
     "opcua": OpcUaEndpoint,
     "serial": SerialEndpoint,
 }
+YIELD_TICKS = 16
 WATCHDOG_SECONDS, WATCHDOG_STEPS = 2.0, 5  # without a heartbeat for both, the plant goes safe
 
 
@@ -70,7 +71,8 @@ class Server:
 
     async def _serve(self) -> None:
         endpoint, clock = self._endpoint, asyncio.get_running_loop().time
-        patience = max(WATCHDOG_SECONDS, WATCHDOG_STEPS * endpoint.task.interval)
+        patience = max(YIELD_TICKS = 16
+WATCHDOG_SECONDS, WATCHDOG_STEPS * endpoint.task.interval)
         async with AsyncExitStack() as stack:
             try:
                 table = await endpoint.open(stack)
@@ -84,7 +86,8 @@ class Server:
             count, beat, heard, due = 0, 0.0, clock(), clock()
             while not self._closing.is_set():
                 due = max(due + self._tick, clock() - patience)  # a short stall is made up for
-                await asyncio.sleep(0)
+                if not count % YIELD_TICKS:  # otherwise clients wait until it has caught up
+                    await asyncio.sleep(0)
                 while (left := due - clock()) > 0 and not self._closing.is_set():
                     await asyncio.sleep(min(left, 0.1))
                 commands, latest = await endpoint.received()
