@@ -71,8 +71,7 @@ class Server:
 
     async def _serve(self) -> None:
         endpoint, clock = self._endpoint, asyncio.get_running_loop().time
-        patience = max(YIELD_TICKS = 16
-WATCHDOG_SECONDS, WATCHDOG_STEPS * endpoint.task.interval)
+        patience = max(WATCHDOG_SECONDS, WATCHDOG_STEPS * endpoint.task.interval)
         async with AsyncExitStack() as stack:
             try:
                 table = await endpoint.open(stack)
