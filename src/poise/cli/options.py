@@ -22,6 +22,9 @@ Settings = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Yes = Annotated[bool, typer.Option("--yes", help="Confirm that a live plant may be driven.")]
+Untrusted = Annotated[
+    bool, typer.Option("--allow-untrusted", help="Let an untrusted controller drive a live plant.")
+]
 
 
 def overrides(settings: list[str] | None) -> dict[str, Any]:
