@@ -19,7 +19,7 @@ from poise.plants import open_plant, open_task
 
 def fitted(task, log, **options):
     with tempfile.TemporaryDirectory() as folder:
-        return poise.fit(task, log, out=folder, **options)
+        return poise.fit(task, log, out=folder, say=None, **options)
 
 
 def tclab(seed):

@@ -69,7 +69,9 @@ def main():
         with tempfile.TemporaryDirectory() as out:
             log = options.folder / name
             print(
-                poise.check(task, log) if options.review else poise.fit(task, log, out=out).verdict
+                poise.check(task, log)
+                if options.review
+                else poise.fit(task, log, out=out, say=None).verdict
             )
         print(f"{time.process_time() - began:.1f} CPU s\n", flush=True)
     errors = [f"{tanks_error(options.folder, seed):.2f}" for seed in range(5)]

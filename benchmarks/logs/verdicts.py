@@ -92,7 +92,9 @@ def main():
         began = time.process_time()
         try:
             with tempfile.TemporaryDirectory() as folder:
-                fit = poise.fit(task, log, out=folder, learner=options.learner, seed=options.seed)
+                fit = poise.fit(
+                    task, log, out=folder, say=None, learner=options.learner, seed=options.seed
+                )
             seconds, trusted = time.process_time() - began, fit.trusted
             if len(options.only) > 1 or options.only[0]:
                 print(*(f for f in fit.verdict.findings if f.topic in SHOWN), sep="\n")

@@ -7,7 +7,7 @@ import typer
 
 import poise
 from poise.cli.options import Json, Out, Settings, TaskName, overrides
-from poise.cli.output import say, show, working
+from poise.cli.output import show, working
 
 
 def fit(
@@ -27,6 +27,6 @@ def fit(
     """Learn a controller from logs, and say whether it can be trusted."""
     with working():
         result = poise.fit(
-            task, logs, out=out, learner=learner, seed=seed, overrides=overrides(settings), say=say
+            task, logs, out=out, learner=learner, seed=seed, overrides=overrides(settings)
         )
     show(str(result), result.summary, as_json)

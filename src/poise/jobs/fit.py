@@ -1,5 +1,6 @@
 """`poise.fit`: a controller from logs alone, with a verdict."""
 
+import shlex
 import time
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -8,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from poise.compiling import announce_compiling, watch_compiling
 from poise.control.controller import Controller
 from poise.errors import InputError
 from poise.jobs.progress import Say
@@ -22,6 +24,7 @@ from poise.store import RunWriter, Setup, default_folder
 from poise.store.keeper import LEARNER
 from poise.store.logs import Sources, read_logs
 from poise.task.schema import CostFunction
+from poise.words import tell
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,16 @@ class Fit:
         return str(self.folder)
 
     def __str__(self) -> str:
-        return f"{self.verdict}\nThe controller and its report are in {self.folder}"
+        run = shlex.quote(str(self.folder))
+        steps = {f"poise evaluate {run} --task FILE": "test it on the [plant] of a task file"}
+        if self.trusted:
+            steps[f"poise run {run} --task FILE --shadow"] = "watch what it would send"
+            steps[f"poise export {run} --to c --out export"] = "get it as C"
+        else:
+            steps["poise fit TASK LOG..."] = "again, with the old logs and the new"
+        width = max(map(len, steps))
+        lines = [str(self.verdict), f"The controller and its report are in {self.folder}", "Next:"]
+        return "\n".join([*lines, *(f"  {step:<{width}}   # {why}" for step, why in steps.items())])
 
     @property
     def trusted(self) -> bool:
@@ -56,12 +68,13 @@ def fit(
     seed: int = 0,
     overrides: Mapping[str, Any] | None = None,
     cost: CostFunction | None = None,
-    say: Say | None = None,
+    say: Say | None = tell,
 ) -> Fit:
     """Learn a controller from logs, judge it, and write a run. No plant is touched.
 
     A log is a file, an earlier run, a DataFrame, a dict of columns, an `Episode`, or a list of
-    these. An untrusted controller is handed back too, marked as such. `say` hears of progress.
+    these. An untrusted controller is handed back too, marked as such. `say` gets the progress;
+    None is silent.
     """
     task = open_task(task, overrides, cost)
     learner = learner or DEFAULT
@@ -85,9 +98,10 @@ def fit(
         if say:
             say(f"Fitting {learner} to {data.transitions:,} transitions.")
         began = time.perf_counter()
-        fitter.learn(data.episodes)
-        choice = stamp(fitter.choose(data.episodes), fitter, data.episodes)
-        seconds = time.perf_counter() - began
+        with watch_compiling(announce_compiling if say else None) as compiling:
+            fitter.learn(data.episodes)
+            choice = stamp(fitter.choose(data.episodes), fitter, data.episodes)
+        seconds = time.perf_counter() - began - compiling.seconds
         verdict = judge(evidence, choice, fitter.remarks())
         controller = choice.controller.noting(trusted=verdict.trusted, verdict=verdict.summary)
         summary = {

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from poise.learners.model.data import changes
 from poise.review.evidence import FEWEST_STEPS, Evidence
 from poise.review.findings import Finding
 
@@ -29,9 +28,7 @@ def review_ranges(evidence: Evidence) -> Iterator[Finding]:
                 f"outside the task's {low:g} to {high:g} on {beyond:.1%} of the steps.",
                 "Check its `column` and its unit. Log the command as it was sent, after clipping.",
             )
-    moves = np.concatenate(
-        [changes(task, e.readings[:-1], e.readings[1:]) for e in evidence.sample]
-    )
+    moves = np.concatenate([task.changes(e.readings[:-1], e.readings[1:]) for e in evidence.sample])
     columns = zip(task.sensors.items(), evidence.readings.T, np.abs(moves.T), strict=True)
     for (name, sensor), values, jumps in columns:
         span = np.ptp(values)

@@ -6,7 +6,6 @@ import numpy as np
 
 from poise.arrays import Array
 from poise.control.episode import Episode
-from poise.learners.model.data import changes
 from poise.review.evidence import Evidence, robust_spread
 from poise.review.excitation import histories, unexplained
 from poise.review.findings import Finding
@@ -66,7 +65,7 @@ def review_forecasts(evidence: Evidence) -> Iterator[Finding]:
 def review_noise(evidence: Evidence) -> Iterator[Finding]:
     """Section 4.5: it must be possible to stay in the goal."""
     task = evidence.task
-    steps = [changes(task, e.readings[:-1], e.readings[1:]) for e in evidence.sample]
+    steps = [task.changes(e.readings[:-1], e.readings[1:]) for e in evidence.sample]
     bends = np.concatenate([np.diff(step, axis=0) for step in steps])
     if not len(bends):
         return
@@ -187,7 +186,7 @@ def review_memory(evidence: Evidence) -> Iterator[Finding]:
     if len(commands) < 5 * (commands.shape[1] + readings.shape[1]):
         return
     past = readings.reshape(len(readings), -1, sensors)
-    rates = changes(task, past[:, 1:], past[:, :-1]).reshape(len(past), -1)
+    rates = task.changes(past[:, 1:], past[:, :-1]).reshape(len(past), -1)
     lags = 1 + (task.state.reading_history or 0) if task.state.rates is not False else 0
     depth = 1 if task.state.command_history is None else task.state.command_history
     state = [

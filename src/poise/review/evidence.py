@@ -11,7 +11,7 @@ import numpy as np
 from poise.arrays import Array, Indices
 from poise.control.episode import Episode
 from poise.learners.model import Model, fit_model
-from poise.learners.model.data import changes, thin
+from poise.learners.model.data import thin
 from poise.store.logs import Logs
 from poise.task import Task
 
@@ -110,7 +110,7 @@ class Evidence:
         """Return how far each reading usually moves in so many steps."""
         pairs = [(e.readings[:-ahead], e.readings[ahead:]) for e in self.sample]
         before, after = (np.concatenate(side) for side in zip(*pairs, strict=True))
-        return _rms(changes(self.task, before, after))
+        return _rms(self.task.changes(before, after))
 
     @cached_property
     def errors(self) -> Errors:
@@ -132,7 +132,7 @@ class Evidence:
                     commands[:, column] = self.commands[rows, column]
                     other = replace(episode, commands=commands)
                     guesses.append(_forecast(model, other, starts, horizon))
-                found.append([changes(task, truth, guess) for guess in guesses])
+                found.append([task.changes(truth, guess) for guess in guesses])
         still, mean, missed, *scrambled = (np.hstack(kind) for kind in zip(*found, strict=True))
         return Errors(
             model=_rms(missed),

@@ -34,7 +34,8 @@ def _costs(task: Task) -> Iterator[Finding]:
             text += ". The net of `nfq` cannot show more than 1."
             yield Finding("step cost", "problem", text, f"{remedy}, or lengthen `interval`.")
         else:
-            yield Finding("step cost", "ok", f"{text}, which is within {ceiling:g}.")
+            bound = f"a failure, at {cost.failure:g}" if limited else "the 1 that a net can show"
+            yield Finding("step cost", "ok", f"{text}: no more than {bound}.")
     if task.discount and task.discount < 1 and (ahead := 1 / (1 - task.discount)) < steps / 5:
         yield Finding(
             "discount",

@@ -11,7 +11,6 @@ from poise.control.episode import Episode, judge_steps
 from poise.control.loop import Policy, run_test
 from poise.control.scores import score
 from poise.learners.model import ModelPlant
-from poise.learners.model.data import changes
 from poise.review.evidence import Evidence
 from poise.review.findings import Finding
 from poise.task import Ending, Task
@@ -152,7 +151,7 @@ class Trial:
         return passed, bool(passed.all()), f"{text} with the commands held still"
 
     def _nearly_held(self, episode: Episode) -> bool:
-        late = changes(self.task, episode.targets, episode.readings[1:])[self.steps // 2 :]
+        late = self.task.changes(episode.targets, episode.readings[1:])[self.steps // 2 :]
         widths = [sensor.tolerance or np.inf for sensor in self.task.sensors.values()]
         inside = (np.abs(late) <= widths).all(axis=1)
         return len(episode) == self.steps and bool(inside.mean() >= NEARLY)
@@ -222,7 +221,7 @@ def _span(values: Array) -> Array:
 
 
 def _error(task: Task, episodes: Sequence[Episode], index: int) -> float:
-    errors = [changes(task, e.targets, e.readings[1:])[:, index] for e in episodes]
+    errors = [task.changes(e.targets, e.readings[1:])[:, index] for e in episodes]
     return float(np.abs(np.concatenate(errors)).mean())
 
 

@@ -165,10 +165,7 @@ def resample(rows: Episode, task: Task, spacing: float) -> Episode:
     after = np.minimum(row + 1, len(rows))
     share = (edges - clock[row]) / np.maximum(clock[after] - clock[row], 1e-6 * interval)
     share = np.where(share > 1e-5, share, 0) * (after > row)
-    change = rows.readings[after] - rows.readings[row]
-    for place, sensor in enumerate(task.sensors.values()):
-        if sensor.period:
-            change[:, place] -= sensor.period * np.round(change[:, place] / sensor.period)
+    change = task.changes(rows.readings[row], rows.readings[after])
     commands = [mean_between(clock[:-1], column, edges) for column in rows.commands.T]
     rewards = None
     if rows.rewards is not None:

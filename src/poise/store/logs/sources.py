@@ -66,7 +66,7 @@ def read_logs(task: Task, sources: Sources) -> Logs:
             tally.episodes, tally.transitions = len(episodes), sum(map(len, episodes))
             recorded += episodes
             tallies.append(tally)
-    low, high = np.array([sensor.targets or (0, 0) for sensor in task.sensors.values()]).T
+    low, high = task.target_bounds
     episodes = [replace(episode, targets=episode.targets.clip(low, high)) for episode in recorded]
     logs = Logs(episodes, recorded, rows, tallies)
     if not logs.transitions:
