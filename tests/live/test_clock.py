@@ -22,7 +22,7 @@ class Time:
         self.now += seconds + self.extra
 
 
-def wakes(work, extra=0.0):
+def wakes(work, extra=0.0, deciding=False):
     """Return when each step of a clock with interval 1 begins, if the steps take this long."""
     time = Time(extra)
     with pytest.MonkeyPatch.context() as patch:
@@ -30,7 +30,9 @@ def wakes(work, extra=0.0):
         clock = RealClock(1.0)
         times = [clock.start()]
         for seconds in work:
-            time.now += seconds
+            time.now += seconds * deciding
+            clock.sending()
+            time.now += seconds * (not deciding)
             clock.wait()
             times.append(clock.now())
     return np.array(times), clock
@@ -46,6 +48,14 @@ def test_a_stall_is_followed_by_whole_intervals():
     times, clock = wakes([0.1, 3.5, 0.1, 0.1])
     assert np.diff(times) == pytest.approx([1, 4.5, 1, 1])
     assert clock.lateness.worst == pytest.approx(3.5)
+
+
+def test_a_command_that_goes_out_late_gets_a_whole_interval_and_leaves_a_gap():
+    assert np.diff(wakes([0.1, 0.9, 0.1, 0.1], deciding=True)[0]) == pytest.approx([1, 1.9, 1, 1])
+
+
+def test_a_link_that_is_steadily_slow_keeps_its_interval():
+    assert np.diff(wakes([0.7] * 9, deciding=True)[0])[1:] == pytest.approx(1)
 
 
 def test_a_plant_that_paces_itself_leaves_no_gaps():

@@ -40,7 +40,7 @@ def test_the_user_sees_ranges_and_time_and_must_agree(stdin, monkeypatch, capsys
     with pytest.raises(InputError, match="Nothing was written"), permit(plant, steps=9000):
         play(plant)
     shown = capsys.readouterr().err
-    assert all(fact in shown for fact in ("-2 to 2", "-4 to 6", "0:01:30", "NO WATCHDOG"))
+    assert all(fact in shown for fact in ("-2 to 2", "-4 to 6", "up to 90 s", "NO WATCHDOG"))
     assert (rig.sent, rig.resets) == ([], 0)
 
 

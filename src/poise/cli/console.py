@@ -12,9 +12,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from poise.control.attendant import tell
 from poise.control.deployment import Deployment, Status
 from poise.errors import InputError
+from poise.words import tell
 
 REFRESH_SECONDS = 0.2
 LOGGED_SECONDS = 10.0  # between status lines, where they cannot be redrawn

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
 from poise.cli.options import Json, Settings, TaskName, overrides
-from poise.cli.output import say, show, working
+from poise.cli.output import show, working
+from poise.words import tell
 
 LINE_SECONDS = 0.2
 
@@ -31,7 +31,7 @@ def probe(
         nonlocal shown
         if seconds >= shown + LINE_SECONDS:
             shown = seconds
-            say(f"{seconds:7.2f} s  {listed(readings)}")
+            tell(f"{seconds:7.2f} s  {listed(readings)}")
 
     with working():
         seen = poise.probe(task, steps=steps, overrides=overrides(settings), on_step=on_step)
@@ -42,7 +42,7 @@ def probe(
     lines.append(f"  a reading takes (ms): {listed(seen.read_ms)}")
     lines.append(f"  steps start late by (ms): {listed(seen.late_ms)}")
     lines += [f"Warning: {warning}" for warning in seen.warnings]
-    show("\n".join(lines), asdict(seen), as_json)
+    show("\n".join(lines), seen.summary, as_json)
 
 
 def listed(values: Mapping[str, float]) -> str:

@@ -1,14 +1,14 @@
 """`poise run`."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from poise.cli.options import Json, RunFolder, Settings, Yes, overrides
+from poise.cli.options import Json, RunFolder, Settings, Untrusted, Yes, overrides
 from poise.cli.output import show, working
 from poise.errors import PlantError
+from poise.words import counted, duration
 
 
 def run(
@@ -36,17 +36,14 @@ def run(
         bool, typer.Option("--real-time", help="Pace a simulated plant even with --steps.")
     ] = False,
     seed: Annotated[int, typer.Option(metavar="S", help="Seeds a simulated plant.")] = 0,
-    allow_untrusted: Annotated[
-        bool,
-        typer.Option("--allow-untrusted", help="Let an untrusted controller drive a live plant."),
-    ] = False,
+    allow_untrusted: Untrusted = False,
     settings: Settings = None,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
     """Put a controller to work. While it runs, type NAME=VALUE for a new target, resume or stop."""
     import poise
-    from poise.cli.console import Console, parse_targets, read_targets
+    from poise.cli.console import Console, parse_targets, read_targets, status_line
     from poise.cli.probe import listed
 
     targets = (read_targets(target_file) if target_file else {}) | parse_targets(target or [])
@@ -66,11 +63,12 @@ def run(
             on_step=console,
         )
     lines = [
-        f"Ran {done.steps:,} steps ({done.seconds:,.1f} s of plant time), with {done.gaps} gaps "
-        f"and {done.alarm_count} alarms."
+        f"Ran {counted(done.steps, 'step')} ({duration(done.seconds)} of plant time), with "
+        f"{counted(done.alarm_count, 'alarm')}.",
+        f"Last step: {status_line(done.last)}",
     ]
     if done.late_ms:
         lines.append(f"Steps started late by (ms): {listed(done.late_ms)}")
-    show("\n".join([*lines, f"Log: {done.log}"]), asdict(done), as_json)
+    show("\n".join([*lines, f"Log: {done.log}"]), done.summary, as_json)
     if done.trip:
         raise PlantError(f"The run tripped: {done.trip.rstrip('.')}. Nothing restarts by itself.")

@@ -7,8 +7,9 @@ from typing import Annotated
 import typer
 
 from poise.cli.options import Settings, TaskName, overrides
-from poise.cli.output import say, working
+from poise.cli.output import working
 from poise.errors import InputError
+from poise.words import tell
 
 SIGNALS = ("sensors", "actuators")
 MARK = "# Written by `poise serve`, which replaces its address at each start.\n"
@@ -67,5 +68,5 @@ def serve(
                 file.write(MARK + tomli_w.dumps(data))
         else:
             typer.echo(tomli_w.dumps(data))
-        say(f"Serving {task} over {link}. Try: poise probe {out or 'THAT.toml'}. Ctrl-C stops it.")
+        tell(f"Serving {task} over {link}. Try: poise probe {out or 'THAT.toml'}. Ctrl-C stops it.")
         server.wait(seconds)

@@ -15,14 +15,9 @@ from poise.errors import PlantError
 from poise.plants.live import LivePlant
 from poise.plants.live.start import StartWatch
 from poise.task import Actuator, Task
+from poise.words import tell
 
 STALL_SECONDS, STALL_STEPS = 1.0, 4  # a loop that has sent nothing for both is relieved
-
-
-def tell(text: str) -> None:
-    """Speak to the operator, whose terminal may be gone."""
-    with suppress(OSError):
-        print(text, file=sys.stderr, flush=True)
 
 
 def at_terminal() -> bool:

@@ -20,6 +20,9 @@ class Clock(Protocol):
     def start(self) -> float:
         """Begin an episode, and return the time of its first readings."""
 
+    def sending(self) -> None:
+        """Note that the commands go out now."""
+
     def wait(self) -> None:
         """Wait until the next readings are due."""
 
@@ -37,6 +40,9 @@ class SimulatedClock:
     def start(self) -> float:
         self._step = 0
         return 0.0
+
+    def sending(self) -> None:
+        pass
 
     def wait(self) -> None:
         self._step += 1
@@ -74,18 +80,24 @@ class RealClock:
 
     def __init__(self, interval: float) -> None:
         self._interval = interval
-        self._began = self._due = self._woke = time.perf_counter()
+        self.start()
         self.lateness = Spread()  # of each step's start
 
     def start(self) -> float:
         self._began = self._due = self._woke = time.perf_counter()
+        self._lag = 0.0  # from waking to sending, which may be long if it is steady
+        self._sent_late = False
         return 0.0
+
+    def sending(self) -> None:
+        lag = time.perf_counter() - self._woke
+        self._sent_late, self._lag = lag - self._lag > (GAP - 1) * self._interval, lag
 
     def wait(self) -> None:
         interval, now = self._interval, time.perf_counter()
         due = self._due + interval
         # Commands that went out very late get a whole interval, or the next would follow at once.
-        overrun = now - self._woke > GAP * interval
+        overrun = self._sent_late or now - self._woke > GAP * interval
         wake = now + interval if overrun else due
         if wake > now:
             time.sleep(wake - now)

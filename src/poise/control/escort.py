@@ -3,8 +3,6 @@
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from poise.arrays import Array
 from poise.control.clocks import GAP
 from poise.control.frame import Frame
@@ -63,8 +61,4 @@ class Escort:
     def _one_step_back(self, steps: float) -> Array:
         """Estimate the readings of one interval ago, so that no rate is inflated by a gap."""
         frame = self._frame
-        change = frame.readings - frame.before
-        for row, sensor in zip(change, frame.task.sensors.values(), strict=True):
-            if sensor.period:
-                row -= sensor.period * np.round(row / sensor.period)
-        return frame.readings - change / steps
+        return frame.readings - frame.task.changes(frame.before.T, frame.readings.T).T / steps

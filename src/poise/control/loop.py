@@ -65,6 +65,7 @@ def drive(
             if escort:
                 escort.brief()
             frame.commands[:] = policy.decide(frame.readings, frame.targets)
+            clock.sending()
             plant.send(frame.commands)
             clock.wait()
             frame.reported[:] = plant.read()

@@ -1,19 +1,18 @@
 """The one way to drive a live plant: confirmed by the user, and safe on every way out."""
 
 import atexit
-import math
 import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from datetime import timedelta
 
-from poise.control.attendant import Attendant, agreed, at_terminal, tell
+from poise.control.attendant import Attendant, agreed, at_terminal
 from poise.control.controller import Controller
 from poise.errors import InputError
 from poise.plants.live import LivePlant, NotSafeError
 from poise.plants.live.signals import WIND_DOWN_SECONDS
 from poise.plants.protocol import Plant
+from poise.words import duration, tell
 
 SWITCH_SECONDS = 0.0005  # Python's default lets another thread keep the loop waiting for 5 ms
 
@@ -108,7 +107,7 @@ def describe(plant: LivePlant, steps: int | None) -> str:
     if steps is None:
         lines.append(f"  plant time: until it is stopped, a step every {task.interval:g} s")
     else:
-        span = timedelta(seconds=math.ceil(steps * task.interval))
+        span = duration(steps * task.interval)
         lines.append(
             f"  plant time: up to {span} ({steps:,} steps of {task.interval:g} s), and the time "
             "between episodes"

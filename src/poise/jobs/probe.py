@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,11 @@ class Probed:
     late_ms: dict[str, float]  # the same of how late the steps began
     gaps: int
     warnings: list[str]
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        return asdict(self)
 
 
 def probe(

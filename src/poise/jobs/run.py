@@ -4,16 +4,15 @@ import itertools
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from poise.control.attendant import tell
 from poise.control.clocks import RealClock, SimulatedClock
-from poise.control.deployment import Deployment
+from poise.control.deployment import Deployment, Status
 from poise.control.frame import Frame
 from poise.control.loop import drive
 from poise.control.permit import permit
@@ -27,6 +26,7 @@ from poise.store.episodes import Journal
 from poise.store.files import writing
 from poise.task import Ending, Task
 from poise.task.schedule import draw_starts
+from poise.words import tell
 
 LOG_FOLDER = "operation"
 
@@ -43,7 +43,13 @@ class Operated:
     late_ms: dict[str, float] | None  # in real time: the median, 99th percentile and worst
     alarm_count: int
     alarms: list[str]  # the last hundred
+    last: Status
     log: Path
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        return asdict(self)
 
 
 def run(
@@ -124,6 +130,7 @@ def run(
         late_ms=clock.lateness.milliseconds() if isinstance(clock, RealClock) else None,
         alarm_count=deployment.alarm_count,
         alarms=list(deployment.alarms),
+        last=deployment.status,
         log=path,
     )
 

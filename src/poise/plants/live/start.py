@@ -26,7 +26,7 @@ class StartWatch:
         self._timeout = between.timeout or max(60, 10 * length)
         self._deadline = time.monotonic() + self._timeout
         seconds = length / 10 if between.seconds is None else between.seconds
-        self._window: deque[Array] = deque(maxlen=1 + math.ceil(seconds / task.interval - 1e-9))
+        self._window: deque[Array] = deque(maxlen=1 + task.steps_in(seconds))
         self._within = {
             pid.sensor: (pid.target - reach, pid.target + reach)
             for pid in between.pids
