@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import tomli_w
+from poise.plants.python import ClassPlant
 from sketches import TANK, sketch
 
 import poise
@@ -126,6 +127,15 @@ def test_a_live_class_is_known_and_checked_without_being_created(tmp_path):
     found = poise.check_plant(file)
     assert (found.steps, found.problems) == (0, [])
     assert "not driven" in str(found)
+
+
+@pytest.mark.parametrize(("live", "reading"), [(True, 2), (False, 1)])
+def test_only_a_live_rig_is_asked_for_fresh_readings(live, reading):
+    rig = Tank()
+    rig.live, rig.step, rig.read = live, lambda commands: {"y": 1}, lambda: {"y": 2}
+    plant = ClassPlant(sketch(), rig)
+    plant.send(np.zeros((1, 1)))
+    assert plant.read() == reading
 
 
 def test_a_sound_plant_passes_the_check():
