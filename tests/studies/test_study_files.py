@@ -6,7 +6,7 @@ from poise.studies.plan import plan_study
 
 AGENTS = ["q", "ng-q", "gng-q", "adhdp", "random"]
 BAD = [
-    ('learners = ["qq"]', "", "'qq' is no learner. Did you mean 'q'"),
+    ('learners = ["qq"]', "", "'qq' is not a learner. Did you mean 'q'"),
     ("", "", "learners: this key is missing"),
     ("learners = []", "", "learners"),
     ('learners = ["q"]\nseed = 3', "", "Did you mean 'seeds'"),
@@ -18,13 +18,13 @@ BAD = [
     ('learners = ["q"]', "[scenarios.a]\nset.plant.effects.deadtime = 2", "'dead_time'"),
     ('learners = ["q"]', "[scenarios.a]\nset.plant.options.size = 2", "do not fit Tank"),
     ('learners = ["q"]', "[scenarios.a]\ntask = 'gone.toml'", "no such file"),
-    ('learners = ["q"]', "[scenarios.a]\nlearners = ['pid']", "no learner in this study"),
+    ('learners = ["q"]', "[scenarios.a]\nlearners = ['pid']", "not a learner in this study"),
     ('learners = ["q"]', "[scenarios.a]\nepisodes = 0", "scenarios.a.episodes"),
     ('learners = ["q"]', '[scenarios."=1+1"]', "will not do"),
     ('learners = ["q"]', "[scenarios.a", "TOML"),
     ("", "[learners.q]\nsettings.rat = 1", "learner 'q'.*Did you mean 'rate'"),
     ("", "[learners.q.scenarios.defalt]", "Did you mean 'default'"),
-    ("", "[learners.mine]", "'mine' is no learner"),
+    ("", "[learners.mine]", "'mine' is not a learner"),
 ]
 
 

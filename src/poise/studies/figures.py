@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -15,6 +14,7 @@ from matplotlib.figure import Figure as Canvas
 
 from poise.arrays import Array
 from poise.plants.simulated.ball import START, height
+from poise.report.drawing import styled
 from poise.studies.plan import Plan
 from poise.studies.spec import CURVES, Figure
 from poise.studies.tables import PAIR, intervals
@@ -22,13 +22,6 @@ from poise.studies.tables import PAIR, intervals
 MAX_PANELS = 12
 # Okabe and Ito's colours, which the colour-blind can tell apart.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#888888", "#d55e00", "#56b4e9", "#000000")
-STYLE: dict[Any, Any] = {
-    "text.parse_math": False,
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "legend.frameon": False,
-}
 
 
 @dataclass(frozen=True)
@@ -50,7 +43,7 @@ class Painter:
             if not scenarios or score not in self.rows:
                 continue
             title = figure.title or f"{_words(score)}, {figure.kind}".capitalize()
-            with mpl.rc_context(STYLE):
+            with styled():
                 canvas = Canvas((7, 3.4), layout="constrained")
                 if figure.kind == "ball":
                     self._ball(canvas.subplots(), scenarios[0])

@@ -9,12 +9,10 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from poise.errors import InputError
+from poise.errors import InputError, check_format
+from poise.report.study import FORMAT, SUMMARY
 from poise.store.files import reading, replacing, writing
 from poise.studies.running import Outcome
-
-FORMAT = 1
-SUMMARY = "study.json"
 
 
 class StudyFolder:
@@ -25,8 +23,7 @@ class StudyFolder:
             with reading(path / SUMMARY, "Delete it, and the study is summed up again."):
                 summary = json.loads((path / SUMMARY).read_bytes())
                 version, owner = int(summary["format"]), summary["name"]
-            if version > FORMAT:
-                raise InputError(f"{path}: its format, {version}, is from a later Poise. Upgrade.")
+            check_format(version, FORMAT, path)
             if owner != name:
                 raise InputError(f"{path}: it holds the study '{owner}'. Choose another folder.")
         elif path.is_file() or (any(path.glob("*")) and not (self._cells / "study").is_file()):

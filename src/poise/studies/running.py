@@ -16,8 +16,8 @@ from poise.control.episode import Episode
 from poise.control.loop import Policy, run_test
 from poise.control.scores import Score, score
 from poise.errors import PoiseError
-from poise.learners import Learner, learner_class
-from poise.learners.protocol import Snapshot
+from poise.learners import learner_class
+from poise.learners.protocol import Learner, Snapshot
 from poise.learners.training import Training
 from poise.plants.python import raised
 from poise.studies.parcel import unpacked

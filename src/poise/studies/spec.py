@@ -2,16 +2,17 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from poise.errors import InputError, suggest
+from poise.errors import InputError
 from poise.learners import LEARNERS
 from poise.task import Config, Task, validate
+from poise.task.config import require_known
 from poise.task.files import locate, read_toml
 
 BUILTIN = Path(str(resources.files("poise.studies") / "builtin"))
@@ -143,23 +144,19 @@ class Study(Terms):
     @model_validator(mode="after")
     def _names_are_known(self) -> Self:
         for name, entrant in self.learners.items():
-            _known(f"learners.{name}", [entrant.method or name], LEARNERS, "learner")
-            _known(f"learners.{name}.scenarios", entrant.scenarios, self.scenarios, "scenario")
+            require_known(f"learners.{name}", [entrant.method or name], LEARNERS, "learner")
+            require_known(
+                f"learners.{name}.scenarios", entrant.scenarios, self.scenarios, "scenario"
+            )
         for name, scenario in self.scenarios.items():
             place = f"scenarios.{name}.learners"
-            _known(place, scenario.learners or (), self.learners, "learner in this study")
+            require_known(place, scenario.learners or (), self.learners, "learner in this study")
         for number, figure in enumerate(self.figures or (), 1):
             place = f"figures.{number}"
-            _known(f"{place}.scenarios", figure.scenarios or (), self.scenarios, "scenario")
+            require_known(f"{place}.scenarios", figure.scenarios or (), self.scenarios, "scenario")
             if figure.kind == "curves" and figure.score:
-                _known(f"{place}.score", [figure.score], CURVES, "score of an episode")
+                require_known(f"{place}.score", [figure.score], CURVES, "score of an episode")
         return self
-
-
-def _known(place: str, names: Iterable[str], known: Collection[str], what: str) -> None:
-    for name in names:
-        if name not in known:
-            raise ValueError(f"{place}: '{name}' is no {what}. {suggest(name, known).rstrip('.')}")
 
 
 def read_study(source: StudySource) -> tuple[Study, Path | None]:

@@ -18,7 +18,8 @@ from poise.learners.online.chance import RandomAgent
 from poise.learners.online.exploration import Exploration
 from poise.learners.online.states import scaled_features
 from poise.learners.protocol import Learner, Snapshot
-from poise.task import Ending, Task
+from poise.task import Task
+from poise.task.costs import final_costs
 from poise.task.state import Feature
 
 DISCOUNT = 0.95  # Si and Wang's; Stephan et al. give none
@@ -115,16 +116,12 @@ class Agent(Learner):
         self._cost = cost - self._least_cost
         ending = frame.ending.item()
         if ending or frame.step == self.task.episode_steps:
-            if ending in (Ending.GOAL, Ending.FAILURE, Ending.TERMINAL):
-                self._cost += self.discount * self._final_cost(Ending(int(ending)))
+            if (final := final_costs(self.task).get(int(ending))) is not None:
+                # Counted from the least cost, the steps without a reward that follow cost too.
+                horizon = 1 / (1 - self.discount) if self.discount < 1 else self.task.episode_steps
+                self._cost += self.discount * (final - self._least_cost * horizon)
                 self._future = 0.0
             self._sense_and_learn(frame.readings, frame.targets)
-
-    def _final_cost(self, ending: Ending) -> float:
-        """Return the terminal cost, and that of the steps without a reward that follow."""
-        costs = {Ending.GOAL: self.task.cost.goal, Ending.FAILURE: self.task.cost.failure}
-        horizon = 1 / (1 - self.discount) if self.discount < 1 else self.task.episode_steps
-        return costs.get(ending, 0.0) - self._least_cost * horizon
 
     def learn(self, episodes: Sequence[Episode]) -> None:
         self._remarks = []
