@@ -16,7 +16,7 @@ from poise.report.traces import traces
 from poise.task import Ending
 from poise.task.state import Feature
 
-WALK = [episode(np.sin(np.arange(50) / 3) + 1)]
+WALK = [episode(np.sin(np.arange(50) / 3) + 1, target=target) for target in (1.0, 1.5)]
 AXES = Figure().subplots()
 
 

@@ -14,7 +14,6 @@ import pytest
 
 import poise
 from poise.cli import main
-from poise.report import curves
 
 NAME = '<img src=x onerror="alert(1)"></script>$\\oops{$ 温'
 PROBE = """<script>addEventListener("load", () => {
@@ -178,7 +177,7 @@ def test_a_report_that_fails_does_not_fail_the_run(tmp_path, monkeypatch, caplog
     def broken(*arguments):
         raise MemoryError("no room")
 
-    monkeypatch.setattr(curves, "progress", broken)
+    monkeypatch.setattr("poise.report.drawing.Chart.svg", broken)
     assert poise.learn(tmp_path, episodes=2, resume=True).episodes == 2
     assert "no room" in caplog.text and poise.load(tmp_path)
     assert not (tmp_path / "report.html").exists(), "the old page would mislead"

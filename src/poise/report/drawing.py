@@ -71,7 +71,7 @@ def grid(
 
     The margins are fixed, since an automatic layout doubles the time that drawing takes.
     """
-    left, right, top, bottom = 0.95, 0.25, 0.6, 0.5
+    left, right, top, bottom = 1.1, 0.25, 0.6, 0.5
     tall = top + bottom + rows * height + (rows - 1) * gaps[0]
     wide = (WIDTH - left - right - (columns - 1) * gaps[1]) / columns
     chart = Chart((WIDTH, tall))
@@ -88,7 +88,7 @@ def grid(
         axes.xaxis.set_major_locator(MaxNLocator(12 // columns + 1, steps=[1, 2, 5, 10]))
         axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
         axes.xaxis.set_label_coords(0.5, -0.3 / height)
-        axes.yaxis.set_label_coords(-0.58 / wide, 0.5)
+        axes.yaxis.set_label_coords(-0.72 / wide, 0.5)
     return chart, panels
 
 

@@ -4,6 +4,7 @@ A point of a slice is reached by showing the controller a short made-up history,
 every state definition without knowing it.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -18,7 +19,8 @@ from poise.control.episode import Episode
 from poise.report.drawing import GREEN, WIDTH, Chart, around, grid, named, shortened
 from poise.task import Task
 
-CELLS = 72  # along each side
+CELLS, FEWEST_CELLS = 72, 12  # along each side
+MOST_VALUES = 4_000_000  # on the board; a Q function of many actions gets a coarser map
 MOST_SLICES = 2
 MOST_DOTS = 1200
 MOST_HISTORY = 40
@@ -42,13 +44,14 @@ class Side:
 def policy_map(controller: Controller, episodes: Sequence[Episode], values: Values | None) -> Chart:
     task, data = controller.task, _data(controller.task, episodes)
     slices = _slices(controller, data)
+    cells = np.clip(math.isqrt(MOST_VALUES // len(controller.circuit.cells)), FEWEST_CELLS, CELLS)
     shape = (len(slices), 2) if values else (1, len(slices))
-    chart, panels = grid(*shape, 2.5, gaps=(0.85, 1.65))
+    chart, panels = grid(*shape, 2.5, gaps=(0.85, 1.8))
     chart.subplots_adjust(right=1 - 0.9 / WIDTH)
     for row, sides in zip(panels if values else panels.T, slices, strict=True):
         dots = np.array([data[side.kind][side.sensor] for side in sides])
         spans = [_span(task, side, seen) for side, seen in zip(sides, dots, strict=True)]
-        centres = (np.linspace(*span, 2 * CELLS + 1)[1::2] for span in spans)
+        centres = (np.linspace(*span, 2 * cells + 1)[1::2] for span in spans)
         points = np.array(np.meshgrid(*centres)).reshape(2, -1)
         twin = _visit(controller, sides, points, dots, data)
         ranges = [np.ptp(actuator.bounds) for actuator in task.actuators.values()]
@@ -93,7 +96,7 @@ def _slices(controller: Controller, data: dict[str, Array]) -> list[tuple[Side, 
     for index in order[: min(MOST_SLICES, len(controller.task.controlled) or 1)]:
         partners = [other for other in order if other != index and spreads[other]]
         beside = Side("rate", index)
-        if sensors[index].target_range:
+        if sensors[index].target_range and np.ptp(data["target"][index]):
             beside = Side("target", index)
         elif partners:
             with np.errstate(all="ignore"):
@@ -129,7 +132,7 @@ def _visit(
     Other sensors rest at their targets. One without a target, and the commands so far, have the
     values that go with the point in the data, by a linear fit.
     """
-    task, twin = controller.task, Controller(controller.law, controller.head)
+    task, twin, count = controller.task, Controller(controller.law, controller.head), len(points.T)
     centre, spread = dots.mean(axis=1, keepdims=True), dots.std(axis=1, keepdims=True) + 1e-30
 
     def usual(rows: Array) -> Array:
@@ -138,7 +141,7 @@ def _visit(
         fitted: Array = mean + slopes.T @ ((points - centre) / spread)
         return fitted.clip(rows.min(axis=1)[:, None], rows.max(axis=1)[:, None])
 
-    state = {"reading": usual(data["reading"]), "rate": np.zeros((len(task.sensors), CELLS**2))}
+    state = {"reading": usual(data["reading"]), "rate": np.zeros((len(task.sensors), count))}
     state["target"], held = np.zeros_like(state["rate"]), usual(data["command"])
     for index, sensor in enumerate(task.sensors.values()):
         if sensor.targets:
@@ -149,7 +152,7 @@ def _visit(
         if actuator.levels:
             held[index] = np.quantile(data["command"][index], 0.5, method="lower")
 
-    twin.reset(CELLS**2)
+    twin.reset(count)
     twin.board[twin.circuit.cells["inherited"]] = 1
     depth = min(MOST_HISTORY, 3 * max((f.steps for f in twin.law.features), default=1))
     for age in range(depth, -1, -1):
@@ -193,7 +196,7 @@ def _paint(
     bar.locator_params("y", nbins=4)
     ramp = np.linspace(*ends, 2 * colours.N + 1)[1::2, None]
     for panel, image, box in (
-        (axes, field.reshape(CELLS, CELLS), extent),
+        (axes, field.reshape(math.isqrt(len(field)), -1), extent),
         (bar, ramp, (0, 1, *ends)),
     ):
         panel.imshow(
@@ -222,5 +225,6 @@ def _furnish(axes: Axes, task: Task, sides: Sequence[Side], dots: Array) -> None
         axis.set_label_text(named(task, name, prefix=prefixes[side.kind], per=per, width=36))
     sensor = list(task.sensors.values())[sides[0].sensor]
     if sensor.targets:
+        aims = sensor.targets if sides[1].kind == "target" else [sensor.usual_target] * 2
         for shift in {-(sensor.tolerance or 0), sensor.tolerance or 0}:
-            axes.plot(np.add(sensor.targets, shift), axes.get_ylim(), color=GREEN, linewidth=1.4)
+            axes.plot(np.add(aims, shift), axes.get_ylim(), color=GREEN, linewidth=1.4)

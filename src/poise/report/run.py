@@ -35,7 +35,7 @@ def run_report(folder: Path) -> Report:
         for name, (title, build) in SECTIONS.items():
             try:
                 sections.append(build(record, partial(Section, name, title)))
-            except (PoiseError, ArithmeticError, LookupError, TypeError, ValueError) as error:
+            except Exception as error:
                 faults.append(Note(f"{title}: left out. {error}", "bad"))
     try:
         top = verdict(record)
@@ -220,7 +220,7 @@ def _task(record: Record, make: Make) -> Section:
 
 
 def _span(ends: "tuple[float, float] | list[float | None] | None") -> str:
-    return " to ".join(dict.fromkeys(f"{end:.5g}" for end in ends or () if end is not None)) or "–"
+    return " to ".join(dict.fromkeys(f"{end:.6g}" for end in ends or () if end is not None)) or "–"
 
 
 SECTIONS: dict[str, tuple[str, Callable[[Record, Make], Section | None]]] = {

@@ -159,4 +159,6 @@ def _numbers(record: Record) -> dict[str, str]:
         last = table.iloc[-1]
         numbers[f"on the plant, {counted(len(table), 'episode')}"] = duration(last["plant_seconds"])
         numbers["limit hits while learning"] = str(last["limit_hits"])
-    return numbers
+    limited = any(sensor.limits or sensor.rate_limits for sensor in record.task.sensors.values())
+    # Without limits, "0 limit hits" would only reassure.
+    return {what: value for what, value in numbers.items() if limited or "limit hits" not in what}
