@@ -1,5 +1,6 @@
 """Messages, and how counts and times are written in them."""
 
+import math
 import sys
 from contextlib import suppress
 
@@ -18,3 +19,11 @@ def duration(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.3g} s"
     return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def number(value: float | None, unit: str = "") -> str:
+    """Return about three digits, or a dash for what is not defined."""
+    if value is None or math.isnan(value):
+        return "-"
+    digits = f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"
+    return f"{digits} {unit}".strip()

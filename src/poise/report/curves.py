@@ -77,6 +77,8 @@ def forecasts(task: Task, stretches: Sequence[Mapping[str, Any]]) -> Chart:
         starts = np.array([part[:2, 0] for part in parts]).T
         axes.plot(*starts, "o", color=ORANGE, markersize=3.5, label="start of a forecast")
         axes.set_ylabel(named(task, name))
+        if not np.nanmax(real) - np.nanmin(real):  # or rounding would look like a poor model
+            axes.update_datalim([(0, real[0] * share) for share in (0.95, 1.05)], updatex=False)
     panels[-1, 0].set_xlabel(f"time ({unit})")
     legend(chart)
     return chart

@@ -82,12 +82,3 @@ class Report:
         return (
             f'<iframe sandbox="allow-scripts" width="100%" height="800" srcdoc="{page}"></iframe>'
         )
-
-
-def number(value: float | None, unit: str = "") -> str:
-    """Return about three digits, or a dash for what is not defined."""
-    if value is None or value != value:
-        return "–"
-    return (
-        f"{value:,.0f} {unit}".strip() if 100 <= abs(value) < 1e9 else f"{value:.3g} {unit}".strip()
-    )

@@ -15,14 +15,14 @@ from poise.learners.dyna import NFQDyna, values
 from poise.report import curves
 from poise.report.drawing import MOST_ACTUATORS, MOST_SENSORS, styled
 from poise.report.maps import Values, policy_map
-from poise.report.page import Note, Report, Section, Table, Tone, Verdict, number
+from poise.report.page import Note, Report, Section, Table, Tone, Verdict
 from poise.report.record import Record
 from poise.report.replay import replay
 from poise.report.traces import traces
 from poise.report.verdict import outcome_words, own_result, verdict
 from poise.store import Run
 from poise.task import Task, validate
-from poise.words import duration
+from poise.words import duration, number
 
 TONES: dict[str, Tone] = {"problem": "bad", "note": "unsure", "ok": "good"}
 LONGEST_TRACE = 3  # episodes' worth of steps, of a log that is also shown close up
@@ -220,7 +220,7 @@ def _task(record: Record, make: Make) -> Section:
 
 
 def _span(ends: "tuple[float, float] | list[float | None] | None") -> str:
-    return " to ".join(dict.fromkeys(f"{end:.6g}" for end in ends or () if end is not None)) or "–"
+    return " to ".join(dict.fromkeys(f"{end:.6g}" for end in ends or () if end is not None)) or "-"
 
 
 SECTIONS: dict[str, tuple[str, Callable[[Record, Make], Section | None]]] = {

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from poise.errors import check_format
-from poise.report.page import Note, Report, Section, Table, Verdict, number
+from poise.report.page import Note, Report, Section, Table, Verdict
 from poise.store.files import reading
-from poise.words import counted
+from poise.words import counted, number
 
 SUMMARY = "study.json"
 FORMAT = 1
@@ -71,7 +71,7 @@ def _table(study: Row, score: str) -> Table:
             cells[row["learner"]] = (
                 Note(text, "good") if row is ranked[0] and _clear(ranked) else text
             )
-        rows.append([scenario, *(cells.get(learner, "–") for learner in study["learners"])])
+        rows.append([scenario, *(cells.get(learner, "-") for learner in study["learners"])])
         rows[-1] += [number(optimum.get(scenario))] if optimum else []
     return Table([score.replace("_", " "), *study["learners"], *["optimum"] * bool(optimum)], rows)
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from poise.control.controller import Controller
 from poise.control.episode import Episode
-from poise.report.page import Note, Tone, Verdict, number
+from poise.report.page import Note, Tone, Verdict
 from poise.report.record import Record
-from poise.words import counted, duration
+from poise.words import counted, duration, number
 
 FEW_STARTS = 20  # with fewer, a fault that shows in one start of seven can still go unseen
 ENOUGH = 0.9  # the share of successes below which a test is failed outright
