@@ -132,7 +132,7 @@ CASES = {
         schedules=CSTR_SCHEDULES,
         overrides={
             "actuators.Tc": {"baseline": SLUGGISH, "authority": 0.2 * (302 - 295)},
-            "sensors.T.limits": [320, 331],  # near enough for a careless learner to cross
+            "sensors.T.limits": [318, 331.5],  # near enough for a careless learner to cross
         },
     ),
 }

@@ -2,7 +2,9 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from pydantic import PositiveInt
@@ -18,6 +20,7 @@ class Trim(Config):
     """Integral action that shifts a target until no steady offset is left."""
 
     steps: PositiveInt  # a lasting error is added once in this many steps
+    slack: float  # a smaller mean error is left alone, or a coarse sensor would make it hunt
     band: float  # errors count up to this size, so that a large step winds up little
     limit: float  # the largest shift
 
@@ -38,6 +41,17 @@ class Law(Config):
     """If given, the head is a Q function: it gets the action too, with this centre and scale."""
     continuous: tuple[str, ...] = ()
     trims: dict[str, Trim] = {}  # noqa: RUF012
+
+    @classmethod
+    def direct(cls, task: Task, features: Sequence[Feature] = ()) -> Self:
+        """Return the law that chooses among all levels, and sets every range."""
+        actuators = task.actuators.items()
+        return cls(
+            task=task,
+            features=tuple(features),
+            choices={name: actuator.levels for name, actuator in actuators if actuator.levels},
+            continuous=tuple(name for name, actuator in actuators if actuator.range),
+        )
 
     @cached_property
     def actions(self) -> Array:
@@ -88,8 +102,11 @@ def sense(sheet: Sheet, law: Law, more: tuple[Feature, ...] = ()) -> None:
     remember(sheet, law.task, law.features + more + drifts)
     for name, trim in law.trims.items():
         off, shift = error(sheet, law.task, name), sheet["trim", name]
-        # An error that is already on its way out needs no help.
-        stalled = abs(sheet["rate", name, trim.steps]) * (trim.steps * law.task.interval) < abs(off)
+        usual = sheet["mean error", name]
+        sheet["mean error", name] = usual + (off - usual) / trim.steps
+        # An error that is new, or already on its way out, needs no help.
+        drift = abs(sheet["rate", name, trim.steps]) * (2 * trim.steps * law.task.interval)
+        stalled = (drift.at_least(trim.slack) < abs(usual)) * (abs(off - usual) < abs(usual))
         moved = (shift + stalled * off.clip(-trim.band, trim.band) / trim.steps).clip(
             -trim.limit, trim.limit
         )

@@ -103,9 +103,7 @@ def remember(sheet: Sheet, task: Task, features: Iterable[Feature]) -> None:
         sent = (running | sheet["inherited"]).pick(sheet["command", name], actuator.rest)
         sheet["command", name] = sent
         if actuator.min_on or actuator.min_off:
-            on, off = (
-                np.ceil(t / task.interval - 1e-9) for t in (actuator.min_on, actuator.min_off)
-            )
+            on, off = task.steps_in(actuator.min_on), task.steps_in(actuator.min_off)
             margin = _margin(actuator.bounds)
             switched = running * (abs(sent - sheet["command", name, 1]) > margin)
             left = switched.pick(

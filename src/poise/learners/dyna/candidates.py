@@ -10,8 +10,9 @@ from poise.learners.protocol import Choice
 
 KEPT = 8
 GOOD_SHARE = 0.9  # of the starts in the model
+FAIR_SHARE = 0.6  # enough if the plant agrees, since the model is on the harsh side
 PROGRESS = 0.003  # a smaller fall in the loss is not worth more plant time
-DOUBT = 0.03  # added to the loss of a controller that did badly on the plant
+DOUBT = 0.06  # added to the loss of a controller that did badly on the plant
 POOR_MODEL = 0.5  # of the naive forecast's error
 
 
@@ -27,7 +28,7 @@ class Candidate:
     def promising(self) -> bool:
         result = self.trial.score
         reached = result.starts if result.successes is None else result.successes
-        return reached - result.limit_hits >= GOOD_SHARE * result.starts
+        return reached - result.limit_hits >= FAIR_SHARE * result.starts
 
 
 def settled(candidates: Sequence[Candidate]) -> bool:
@@ -60,7 +61,9 @@ def choose(candidates: Sequence[Candidate], trials: Trials, curious: bool) -> Ch
     def loss(index: int) -> float:
         candidate = candidates[index]
         older = PROGRESS / 3 * (newest - candidate.episode)  # it has learned from less
-        return results[index].loss + DOUBT * (candidate.proved is False) + older
+        # One that has not been on the plant is judged by its last forebear that has.
+        known = [c.proved for c in candidates[: index + 1] if c.proved is not None]
+        return results[index].loss + DOUBT * (known[-1:] == [False]) + older
 
     index = min(reversed(range(len(candidates))), key=loss)
     best = Candidate(candidates[index].controller, candidates[index].episode, results[index], 0)
@@ -92,7 +95,8 @@ def _trouble(best: Candidate, model: Model, played: list[bool], curious: bool) -
         return (
             "Every step so far had the same reward. Give it more episodes, or a reward that guides."
         )
-    if best.promising and (not played or any(played[-3:])):
+    sure = (result.successes or result.starts) - result.limit_hits >= GOOD_SHARE * result.starts
+    if best.promising and sum(played[-3:]) >= min(len(played), 1 if sure else 2):
         return None
     if model.error > POOR_MODEL:
         return (

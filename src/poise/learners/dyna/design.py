@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from poise.arrays import Array
+from poise.control.episode import Episode
 from poise.control.law import Law
 from poise.learners.model import Model
 from poise.learners.model.data import Steps
@@ -14,32 +15,28 @@ from poise.task.state import Feature, plain_features
 from poise.learners.dyna.tune import T
 
 HIDDEN = (32, 32)
+FILTERS = (3, 10)  # steps
 MEMORY = {"rate", "past_rate", "command", "mean_command"}
-
-
-def law_for(task: Task, features: Sequence[Feature] = ()) -> Law:
-    actuators = task.actuators.items()
-    return Law(
-        task=task,
-        features=tuple(features),
-        choices={name: actuator.levels for name, actuator in actuators if actuator.levels},
-        continuous=tuple(name for name, actuator in actuators if actuator.range),
-    )
 
 
 def fresh_nets(law: Law, rng: np.random.Generator) -> tuple[MLP, MLP]:
     """Return a value net and a policy net that are nearly flat."""
     value = MLP((law.input_count, *T("vh", HIDDEN), 1), seed=rng, spread=None)
-    policy = MLP((law.input_count, *T("ph", HIDDEN), law.output_count), rng, "linear", spread=None)
+    policy = MLP(
+        (law.input_count, *T("ph", (48, 48)), law.output_count), rng, "linear", spread=None
+    )
     for net in (value, policy):
         net.layers()[-1][0][:] /= 10
     return value, policy
 
 
-def choose_features(task: Task, model: Model) -> list[Feature]:
+def choose_features(task: Task, model: Model, first: Sequence[Episode]) -> list[Feature]:
     """Return the readings and errors, and as much of the past as the model found useful."""
+    moves = np.concatenate([task.changes(e.readings[:-1], e.readings[1:]) for e in first])
     features = []
-    for name, sensor in task.sensors.items():
+    for (name, sensor), stride in zip(
+        task.sensors.items(), np.quantile(abs(moves), 0.9, axis=0), strict=True
+    ):
         if sensor.period:
             features += [Feature(kind="sine", of=name), Feature(kind="cosine", of=name)]
         elif sensor.target_range or not sensor.targets:
@@ -47,11 +44,21 @@ def choose_features(task: Task, model: Model) -> list[Feature]:
         if sensor.target_range or (sensor.targets and not sensor.period):
             features.append(Feature(kind="error", of=name))
         if sensor.tolerance:
-            features.append(Feature(kind="near", of=name, steps=T("near", 3)))
+            # Finer detail than one step's move would only tempt the policy into oscillating.
+            width = np.clip(round(T("near", 1) * stride / sensor.tolerance), 1, 1000)
+            features.append(Feature(kind="near", of=name, steps=int(width)))
         if sensor.rate_tolerance or sensor.rate_limits:
             features.append(Feature(kind="rate", of=name))
 
-    past = [f for f in model.dynamics.features if f.kind in MEMORY and f.steps]
+    past = [f for f in model.simplest.features if f.kind in MEMORY and f.steps]
+    # With these filters a continuous controller can see through noise, and notice a load.
+    tracking = [name for name, sensor in task.controlled.items() if not sensor.period]
+    if any(actuator.range for actuator in task.actuators.values()):
+        past += [
+            Feature(kind="rate", of=name, steps=span)
+            for name in tracking
+            for span in T("fs", FILTERS)
+        ]
     for name, actuator in task.actuators.items():
         # Every command that is still on its way belongs to the state.
         depth = max((f.steps for f in past if f.key[:2] == ("command", name)), default=0)
@@ -60,6 +67,8 @@ def choose_features(task: Task, model: Model) -> list[Feature]:
         smooth = actuator.range and not task.rewarded
         depth = max(depth, bool(smooth or actuator.rate_limit or actuator.switch_cost))
         past += [Feature(kind="command", of=name, steps=lag) for lag in range(1, depth + 1)]
+        if smooth and tracking:
+            past += [Feature(kind="mean_command", of=name, steps=span) for span in T("ms", FILTERS)]
         if actuator.baseline:
             features.append(Feature(kind="baseline", of=name))
 
@@ -77,13 +86,9 @@ def choose_features(task: Task, model: Model) -> list[Feature]:
 def working_range(steps: Steps) -> Array:
     """Return each reading's span over the data and the targets, within its limits."""
     spans = []
-    for sensor, row in zip(
-        steps.task.sensors.values(), np.c_[steps.readings, steps.after], strict=True
-    ):
-        known = np.array([row.min(), row.max(), *(sensor.targets or ())])
-        low, high = known.clip(*(sensor.limits or (-np.inf, np.inf))).take(
-            [known.argmin(), known.argmax()]
-        )
+    for sensor, seen in zip(steps.task.sensors.values(), steps.spans, strict=True):
+        known = np.clip([*seen, *(sensor.targets or ())], *(sensor.limits or (-np.inf, np.inf)))
+        low, high = known.min(), known.max()
         if sensor.period:
             low, high = sensor.usual_target + np.array([-0.5, 0.5]) * sensor.period
         room = max(0, 4 * (sensor.tolerance or 0) - (high - low)) / 2

@@ -154,9 +154,13 @@ class Dream:
                 for key in cells.keys() & copies:
                     board[cells[key]] = reading
         shape = len(task.actuators), POOL
-        board[cells["hush"]] = T("hush", 1) * rng.random(POOL)
-        board[self.gains] = T("gain", 0.05) * rng.uniform(-1, 1, shape)
-        board[self.loads] = T("load", 0.0) * rng.uniform(-1, 1, shape) * rng.random(POOL)
+        aimed = any(not sensor.period for sensor in task.controlled.values())
+        tracking = np.array([[aimed and bool(a.range)] for a in task.actuators.values()])
+        board[cells["hush"]] = T("hush", 1) * rng.random(POOL) * (not self.law.continuous)
+        off = rng.uniform(-1, 1, (2, *shape)) * (
+            rng.random(POOL) < 0.25 if self.law.continuous else 1
+        )
+        board[self.gains], board[self.loads] = T("gain", 0.05) * off[0], 0.05 * off[1] * tracking
         self._present.run(board)
 
         # A held random command takes a third of them to where the data have not been.

@@ -25,9 +25,9 @@ class Iteration:
         dream, law = self.dream, self.dream.law
         if law.continuous:
             rounds, count, steps = (
-                rounds * T("cr", 3),
+                rounds * T("cr", 4),
                 T("cn", 128),
-                T("ch", 24) + dream.model.dead_time,
+                T("ch", 16) + dream.model.dead_time,
             )
         else:
             count, steps = T("n", 512), T("T", 16)
@@ -37,7 +37,7 @@ class Iteration:
             share = pace * min(1.0, 2.02 - 2 * (turn + 1) / rounds, (turn + 1) / 4)
             self._value_steps.rate = T("vr", 5e-3) * max(share, 0.1)
             self._choice_steps.rate = T("pr", 5e-3) * share
-            self._command_steps.rate = T("ar", 1e-2) * share
+            self._command_steps.rate = T("ar", 5e-3) * share
             far = 1 / (1 - dream.objective.discount)
             self.discount = 1 - 1 / (
                 far * min(1, T("h0", 0.2) * (1 / T("h0", 0.2)) ** (turn / rounds / 0.8))
@@ -62,6 +62,7 @@ class Iteration:
                     np.quantile(self.value.forward(rollout.inputs[0]), [0.01, 0.1, 0.5, 0.9]).round(
                         3
                     ),
+                    rollout.cost.mean(),
                     getattr(self, "dbg", ""),
                 )
             dream.renew(board, rollout, T("renew", 0.4))
@@ -166,5 +167,6 @@ class Iteration:
             )
             slope[dream.outputs] = 0
         norm = float(np.linalg.norm(gradient))
+        self.dbg = norm, np.abs(outputs).mean()
         if np.isfinite(norm) and norm > 0:
             self._command_steps.step(gradient / norm)

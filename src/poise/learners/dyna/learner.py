@@ -10,6 +10,7 @@ from pydantic import Field
 from poise.arrays import Array
 from poise.control.controller import Controller
 from poise.control.episode import Episode
+from poise.control.law import Law
 from poise.control.loop import Policy
 from poise.control.scores import Score
 from poise.learners.dyna import design
@@ -48,7 +49,8 @@ class NFQDyna(Learner):
     _candidates: Sequence[Candidate] = ()
     _value: MLP  # on the newest candidate's state
     _model: Model | None = None
-    _seen = 0  # episodes
+    _first = 0  # how many episodes the first controller was learned from
+    _seen = 0
     _curious = False
     _held_out = "[]"
     _remarks: Sequence[str] = ()
@@ -68,6 +70,7 @@ class NFQDyna(Learner):
             last.proved = went_well(self.task, max(new, key=len), last.trial)
         if new and self._model:
             self._held_out = json.dumps(_forecasts(self._model, new[-1]))
+        self._first = self._first or len(episodes)
         self._seen, self._model = len(episodes), None
         news = np.clip(sum(map(len, new)) / self.task.episode_steps, 0.5, 1)
         self._improve(episodes, 0, float(news))
@@ -75,10 +78,10 @@ class NFQDyna(Learner):
     def _improve(self, episodes: Sequence[Episode], turn: int, share: float = 1.0) -> None:
         """Add a candidate: the last one, after more fitted iteration in the newest model."""
         task, model, rng = self.task, self._fitted(episodes), self.rng(2, len(episodes), turn)
-        features = design.choose_features(task, model)
+        features = design.choose_features(task, model, thin(episodes[: self._first]))
         steps = Steps(task, thin(episodes), [*features, *model.dynamics.features])
         spans = design.working_range(steps)
-        law = design.law_for(task, design.scale_features(features, steps, spans))
+        law = Law.direct(task, design.scale_features(features, steps, spans))
         self._curious = task.rewarded and model.costs[0] == model.costs[1] and not model.endings
         reach = REACH if any(episode.from_rest for episode in episodes) else REACH / 5
         self.dream = dream = Dream(
@@ -145,7 +148,12 @@ class NFQDyna(Learner):
             {**vars(c), "controller": c.controller.to_json(), "trial": asdict(c.trial)}
             for c in self._candidates
         ]
-        notes = {"seen": self._seen, "curious": bool(self._curious), "candidates": candidates}
+        notes = {
+            "first": self._first,
+            "seen": self._seen,
+            "curious": bool(self._curious),
+            "candidates": candidates,
+        }
         return {
             "notes": np.array(json.dumps(notes).encode()),
             "value": self._value.weights,
@@ -155,7 +163,7 @@ class NFQDyna(Learner):
     def restore(self, snapshot: Snapshot) -> None:
         if snapshot:
             notes = json.loads(snapshot["notes"].item())
-            self._seen, self._curious = notes["seen"], notes["curious"]
+            self._first, self._seen, self._curious = notes["first"], notes["seen"], notes["curious"]
             self._candidates = [self._candidate(**stored) for stored in notes["candidates"]]
             self._value = _value_net(snapshot, self.controller())
             self._held_out = snapshot["held_out"].item()

@@ -63,7 +63,7 @@ class Objective:
             off, span = error(sheet, task, name), float(np.ptp(spans[name]))
             unit = sensor.tolerance or span / 50
             weight = sensor.weight if by_distance else sensor.weight / unit
-            errors.append(weight * _soft_abs(off, T("huber", 0.3) * unit))
+            errors.append(weight * _soft_abs(off, T("huber", 0.1) * unit))
             farthest += weight * span / (2 if sensor.period else 1.5)
             if sensor.tolerance:
                 inside *= _bump(off / sensor.tolerance)
@@ -72,7 +72,7 @@ class Objective:
                 inside *= _bump(sheet["rate", name, 1] / sensor.rate_tolerance)
         moving = any(sensor.target_range for sensor in task.sensors.values())
         timed = (
-            0 if by_distance else T("tm", 0.1) if moving and not task.cost.kind else T("tf", 0.7)
+            0 if by_distance else T("tm", 0.15) if moving and not task.cost.kind else T("tf", 0.7)
         )
         return timed * (1 - inside) + (1 - timed) / farthest * total(sheet, errors)
 
@@ -84,7 +84,7 @@ class Objective:
             for name, a in self.task.actuators.items()
             if a.range
         ]
-        return T("move", 0.05) / max(len(moves), 1) * total(sheet, moves) + switching(
+        return T("move", 0.03) / max(len(moves), 1) * total(sheet, moves) + switching(
             sheet, self.task
         )
 

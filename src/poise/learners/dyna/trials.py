@@ -12,19 +12,19 @@ from poise.control.law import Trim
 from poise.control.loop import run_test
 from poise.control.scores import Score, score
 from poise.learners.model import Model, ModelPlant
-from poise.learners.model.data import changes
 from poise.task import Ending, Task
 from poise.task.schedule import plan_targets
 
 LONGEST = 1000  # steps of a trial
-TRIM_STEPS = (6, 16, 48)
+TRIM_STEPS = (12, 24, 48, 96, 192)
+HARMLESS = 1.03  # times the integrated error without a trim
 
 
 @dataclass(frozen=True)
 class Trial:
     score: Score
     loss: float  # about the share of the time outside the goal, or of the worst cost; 0 is ideal
-    dearest: float  # the cost of the worst start
+    dearest: float  # nine starts in ten cost no more than this
 
 
 class Trials:
@@ -55,10 +55,10 @@ class Trials:
             loss += result.mean_cost / (self.steps * (high - low or abs(high) or 1))
         costs = judge_steps(task, played).cost
         firsts = np.cumsum([0, *map(len, played[:-1])])
-        return Trial(result, loss, float(np.add.reduceat(costs, firsts).max()))
+        return Trial(result, loss, float(np.quantile(np.add.reduceat(costs, firsts), 0.9)))
 
     def trimmed(self, controller: Controller, spans: Array) -> Controller:
-        """Add the integral action that does best under loads and gain errors, unless it harms."""
+        """Add the fastest integral action that does no harm, also with the gain off."""
         task, law = self.task, controller.law
         held = {
             name: (sensor.tolerance, float(np.ptp(span)))
@@ -67,21 +67,17 @@ class Trials:
         }
         if not (held and law.continuous) or task.goal == "terminal":
             return controller
-        options = []
+        plant = ModelPlant(self.model, self.episodes, 0, gain=0.2)
+        allowed = HARMLESS * self._integrated_error(plant, controller)
         for steps in TRIM_STEPS:
             trims = {
-                name: Trim(steps=steps, band=2 * tolerance, limit=span / 3)
+                name: Trim(steps=steps, slack=tolerance / 4, band=2 * tolerance, limit=span / 3)
                 for name, (tolerance, span) in held.items()
             }
-            options.append(Controller(law.model_copy(update={"trims": trims}), controller.head))
-        plant = ModelPlant(self.model, self.episodes, 0, gain=0.2, load=0.1)
-        errors = [self._integrated_error(plant, option) for option in options]
-        best = int(np.argmin(errors))
-        return (
-            options[best]
-            if errors[best] < 1.05 * self._integrated_error(plant, controller)
-            else controller
-        )
+            option = Controller(law.model_copy(update={"trims": trims}), controller.head)
+            if self._integrated_error(plant, option) <= allowed:
+                return option
+        return controller
 
     def _integrated_error(self, plant: ModelPlant, controller: Controller) -> float:
         task, steps, starts = self.task, self.steps, 64
@@ -91,9 +87,7 @@ class Trials:
         )
         units = np.array([sensor.tolerance or np.inf for sensor in task.sensors.values()])
         # The logarithm keeps an unreachable target from drowning out the small offsets.
-        errors = [
-            np.log1p(np.abs(changes(task, e.targets, e.readings[1:])) / units) for e in played
-        ]
+        errors = [np.log1p(np.abs(task.changes(e.targets, e.readings[1:])) / units) for e in played]
         return float(np.mean([e.sum() + (steps - len(e)) * e.max() for e in errors]))
 
 

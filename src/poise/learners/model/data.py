@@ -34,7 +34,7 @@ def thin(episodes: Sequence[Episode], most: int = MAX_STEPS) -> list[Episode]:
 
 
 def candidates(task: Task, longest: int) -> list[list[Feature]]:
-    """Return ever richer sets of features: no memory, then rates and dead time, then filters."""
+    """Return ever richer sets of features: no memory, then dead time, rates, and filters."""
     present = [Feature(kind="command", of=name, steps=0) for name in task.actuators]
     for name, sensor in task.sensors.items():
         if sensor.period:
@@ -48,17 +48,17 @@ def candidates(task: Task, longest: int) -> list[list[Feature]]:
     if task.rewarded and not task.state.model_fields_set:
         return [present]  # by Gymnasium's convention an observation is the whole state
     depth = task.state.command_history or min(MAX_HISTORY // 2, max(2, longest // 4))
-    plain = present + [Feature(kind="rate", of=name) for name in task.sensors]
-    plain += [
+    delayed = present + [
         Feature(kind="command", of=name, steps=lag)
         for name in task.actuators
         for lag in range(1, depth + 1)
     ]
+    plain = delayed + [Feature(kind="rate", of=name) for name in task.sensors]
     spans = [span for span in SPANS if span <= longest // 3]
     rich = plain + [Feature(kind="rate", of=n, steps=k) for n in task.sensors for k in spans]
     rich += [Feature(kind="past_rate", of=name, steps=k) for name in task.sensors for k in (1, 2)]
     rich += [Feature(kind="mean_command", of=n, steps=k) for n in task.actuators for k in spans[1:]]
-    return [present, plain, rich]
+    return [present, delayed, plain, rich]
 
 
 def changes(task: Task, before: Array, after: Array) -> Array:
@@ -82,7 +82,9 @@ class Steps:
         self.commands = np.concatenate([episode.commands for episode in episodes]).T
         self.readings = np.concatenate([episode.readings[:-1] for episode in episodes]).T
         self.after = np.concatenate([episode.readings[1:] for episode in episodes]).T
-        self.changes = changes(task, self.readings.T, self.after.T).T
+        self.changes = task.changes(self.readings.T, self.after.T).T
+        both = np.hstack([self.readings, self.after])
+        self.spans = np.column_stack([both.min(axis=1), both.max(axis=1)])
         self.left = np.concatenate([np.arange(len(episode), 0, -1) for episode in episodes])
         """How many steps of its episode are left, this one included."""
         self.age = np.concatenate([np.arange(len(episode)) for episode in episodes])

@@ -17,13 +17,14 @@ from poise.task.state import remember
 @dataclass(frozen=True)
 class Model:
     dynamics: Dynamics
+    simplest: Dynamics  # nearly as good, with the least memory: it shows what a state needs
     endings: Endings | None  # only if the plant reports endings of its own, and has done so
     costs: tuple[float, float]  # the cheapest and the dearest step so far, endings apart
     error: float  # of forecasts over the data, as a share of the error of "nothing changes"
 
     @property
     def dead_time(self) -> int:
-        return self.dynamics.dead_time
+        return self.simplest.dead_time
 
     def forecast(self, episode: Episode, starts: Sequence[int] | Indices, horizon: int) -> Array:
         """Run free from some steps of an episode, under its commands.

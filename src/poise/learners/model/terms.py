@@ -22,14 +22,12 @@ EXACT = 0.003  # a residual below this share of the target's spread is not worth
 MEMORY_PRICE = 0.015  # what a further remembered feature must take off the log of the variance
 
 
-def columns(terms: Sequence[Term], x: Array, tame: Array) -> Array:
-    """Return a row for each term. Products use the `tame` features, so that they stay bounded."""
-    rows = [x[term[0]] if len(term) == 1 else tame[list(term)].prod(axis=0) for term in terms]
-    return np.array(rows)
+def columns(terms: Sequence[Term], x: Array) -> Array:
+    return np.array([x[list(term)].prod(axis=0) for term in terms])
 
 
-def evaluate(polynomial: Polynomial, x: Array, tame: Array) -> Array:
-    values: Array = np.array(list(polynomial.values())) @ columns(list(polynomial), x, tame)
+def evaluate(polynomial: Polynomial, x: Array) -> Array:
+    values: Array = np.array(list(polynomial.values())) @ columns(list(polynomial), x)
     return values
 
 
@@ -45,7 +43,7 @@ def fit_polynomial(x: Array, y: Array, factors: Mask, remembered: Mask) -> Polyn
     linear: list[Term] = [(index,) for index in range(len(x))]
     weights = np.ones(len(y))
     for turn in range(ROUNDS + 1):
-        residual = y - evaluate(chosen, x, x)
+        residual = y - evaluate(chosen, x)
         products: list[Term] = []
         if turn:
             # Huber's weights: a wall or a glitch must not bend the law that holds elsewhere.
@@ -53,7 +51,7 @@ def fit_polynomial(x: Array, y: Array, factors: Mask, remembered: Mask) -> Polyn
             weights = 1 / np.maximum(np.abs(residual) / (4 * usual), 1)
             products = _promising(list(chosen), x, residual * weights, factors)
         terms = list(dict.fromkeys([*chosen, *linear, *products]))
-        rows = np.vstack([columns(terms, x, x), y / spread]) * np.sqrt(weights / weights.sum())
+        rows = np.vstack([columns(terms, x), y / spread]) * np.sqrt(weights / weights.sum())
         found = _stepwise(rows @ rows.T, terms, len(chosen), len(y), remembered)
         settled = turn and found.keys() == chosen.keys()
         chosen = {term: spread * value for term, value in found.items()}
@@ -67,7 +65,7 @@ def _promising(chosen: list[Term], x: Array, residual: Array, factors: Mask) -> 
     indices = np.flatnonzero(factors)
     stems = [term for term in chosen if 0 < len(term) < MAX_DEGREE]
     stems = list(dict.fromkeys([*stems, *((int(index),) for index in indices)]))
-    left, right = columns(stems, x, x), x[indices]
+    left, right = columns(stems, x), x[indices]
     size = np.sqrt(np.maximum(left**2 @ right.T**2 - (left @ right.T) ** 2 / len(residual), 1e-12))
     match = np.abs((left * residual) @ right.T) / size
     best = zip(*np.unravel_index(np.argsort(-match, axis=None), match.shape), strict=True)

@@ -31,11 +31,7 @@ class RandomAgent(Learner):
         self, task: Task, seed: int, episodes: int | None = None, *, tested: bool = False
     ) -> None:
         super().__init__(task, seed, episodes, tested=tested)
-        self._law = Law(
-            task=task,
-            choices={name: a.levels for name, a in task.actuators.items() if a.levels},
-            continuous=tuple(name for name, a in task.actuators.items() if a.range),
-        )
+        self._law = Law.direct(task)
         self._acting = self.controller()
 
     def policy(self, played: int) -> Policy:

@@ -1,0 +1,120 @@
+"""Fits one step of the model on one set of features."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from poise.arrays import Array, Indices
+from poise.learners.model.data import Steps
+from poise.learners.model.dynamics import Dynamics
+from poise.learners.model.terms import EXACT, Polynomial, evaluate, fit_polynomial
+from poise.nets import MLP, Adam
+from poise.task.state import Feature
+
+NET_PATTERNS = 720_000  # that a net sees in its training
+NET_RATES = (2e-2, 1.5e-2, 6e-3, 1.5e-3)
+FEWEST_FOR_A_NET = 40
+
+
+@dataclass(frozen=True)
+class Regression:
+    """The features `x` and outputs `y` of the reliable steps; the fit uses the columns `some`."""
+
+    steps: Steps
+    features: list[Feature]
+    x: Array
+    y: Array
+    some: Indices
+
+    def fit(self, count: int, rng: np.random.Generator) -> list[Dynamics]:
+        """Fit polynomials to the first `count` features. Add a fit with a net, if that helps."""
+        bare = self._polynomials(count)
+        x, residuals = self._residuals(bare)
+        exact, spread = EXACT * self.y.std(axis=1), residuals[:, self.some].std(axis=1)
+        if len(self.some) < FEWEST_FOR_A_NET or (spread <= 2 * exact).all():
+            return [bare]
+        net, held_out = self.net(bare, rng)
+        # Each output of the net counts only as far as it explains steps that it has not seen.
+        guess, truth = net.forward(x[:, held_out]), residuals[:, held_out]
+        scales = ((guess * truth).sum(axis=1) / ((guess**2).sum(axis=1) + 1e-30)).clip(0, spread)
+        gain = truth.var(axis=1) - (truth - scales[:, None] * guess).var(axis=1)
+        scales *= gain > 0.1 * truth.var(axis=1) + exact**2
+        if not scales.any():
+            return [bare]
+        noise = self._noise(residuals - scales[:, None] * net.forward(x))
+        return [bare, replace(bare, nets=[net], net_scales=scales, noise=noise)]
+
+    def net(self, dynamics: Dynamics, rng: np.random.Generator) -> tuple[MLP, Indices]:
+        """Fit a net to the standardised residuals. Return it, and the steps held out of that."""
+        x, residuals = (rows[:, self.some] for rows in self._residuals(dynamics))
+        y = residuals / (residuals.std(axis=1, keepdims=True) + 1e-30)
+        held_out = (np.arange(len(self.some)) // 5 + rng.integers(6)) % 6 == 0
+        net = MLP((len(x), 32, 32, len(y)), seed=rng, output="linear", spread=None)
+        (first, offsets), _, (last, _) = net.layers()
+        # Steep first units, spread over the data, find sharp bends sooner.
+        first[:], offsets[:], last[:] = 2 * first, rng.uniform(-1.5, 1.5, len(offsets)), last / 10
+        adam = Adam(net, decay=0.03)
+        epochs = min(200, 1 + NET_PATTERNS // (len(NET_RATES) * len(self.some)))
+        for rate in NET_RATES:
+            adam.rate = rate
+            adam.train(x[:, ~held_out], y[:, ~held_out], rng, epochs=epochs, batch=64)
+        return net, self.some[held_out]
+
+    def _polynomials(self, count: int) -> Dynamics:
+        steps, task, features = self.steps, self.steps.task, self.features[:count]
+        now = ("value", "sine", "cosine", "error")
+        present = np.array([f.kind in now or not f.steps for f in features])
+        factors = present | np.array([f.kind == "rate" and f.steps == 1 for f in features])
+        x = self.x[:count, self.some]
+        found = [fit_polynomial(x, row[self.some], factors, ~present) for row in self.y]
+
+        in_terms = (index for polynomial in found for term in polynomial for index in term)
+        used = sorted({*np.flatnonzero(present).tolist(), *in_terms})
+        polynomials = [{tuple(map(used.index, term)): p[term] for term in p} for p in found]
+        tame = _widened(self.x[used], 0.3)
+        for ends, index in zip(tame, used, strict=True):
+            if features[index].kind in ("sine", "cosine") or features[index].of in task.actuators:
+                ends[:] = -np.inf, np.inf
+        changes, cost = np.split(self.y, [len(task.sensors)])
+        return Dynamics(
+            task=task,
+            features=tuple(features[index] for index in used),
+            tame=tame,
+            polynomials=polynomials,
+            nets=[],
+            net_scales=np.zeros(len(self.y)),
+            noise=self._noise(self.y - _predicted(polynomials, self.x[used])),
+            output_bounds=np.vstack([_widened(np.c_[changes, -changes], 1), _widened(cost, 0.1)]),
+            reading_bounds=_reading_bounds(steps),
+        )
+
+    def _residuals(self, dynamics: Dynamics) -> tuple[Array, Array]:
+        x = self.x[[self.features.index(feature) for feature in dynamics.features]]
+        return x, self.y - _predicted(dynamics.polynomials, x)
+
+    def _noise(self, residuals: Array) -> Array:
+        """Leave out the rare large misses, such as a collision's: they belong to one place."""
+        missed = residuals[: len(self.steps.task.sensors)]
+        usual = 4 * np.quantile(np.abs(missed), 0.8, axis=1, keepdims=True)
+        noise = missed.clip(-usual, usual)
+        return np.asarray(noise - noise.mean(axis=1, keepdims=True), np.float32)
+
+
+def _predicted(polynomials: list[Polynomial], x: Array) -> Array:
+    return np.array([evaluate(polynomial, x) for polynomial in polynomials])
+
+
+def _widened(rows: Array, share: float) -> Array:
+    """Return each row's span, with that share of it added at both ends."""
+    low, high = rows.min(axis=1), rows.max(axis=1)
+    room = share * (high - low) + 1e-12
+    return np.column_stack([low - room, high + room])
+
+
+def _reading_bounds(steps: Steps) -> Array:
+    bounds = []
+    for sensor, span in zip(steps.task.sensors.values(), steps.spans, strict=True):
+        known = np.array([[*span, *(sensor.targets or ()), *(sensor.limits or ())]])
+        wide = _widened(known[:, np.isfinite(known[0])], 1)[0]
+        bounds.append((-np.inf, np.inf) if sensor.period else wide)
+    return np.array(bounds)
