@@ -18,22 +18,26 @@ class Codebook:
         if not self.centres.ndim == self.values.ndim == 2 or len(self.centres) != len(self.values):
             raise ValueError("a codebook needs one row of values for each unit")
         self.sizes = (self.centres.shape[1], self.values.shape[1])
+        self._coordinates = self.centres.T.copy()  # by input, so that the search vectorises
 
     def forward(self, inputs: Array, out: Array) -> Array:
-        _look_up(self.centres, self.values, inputs, out)
+        _look_up(self._coordinates, self.values, inputs, out)
         return out
 
 
 @njit(cache=True)
-def _look_up(centres: Array, values: Array, inputs: Array, out: Array) -> None:
+def _look_up(coordinates: Array, values: Array, inputs: Array, out: Array) -> None:
+    distances = np.empty(len(values))
     for column in range(inputs.shape[1]):
+        distances[:] = 0
+        for k in range(len(inputs)):
+            given = inputs[k, column]
+            for unit in range(len(values)):
+                distances[unit] += (coordinates[k, unit] - given) ** 2
         nearest, least = 0, np.inf
-        for unit in range(len(centres)):
-            distance = 0.0
-            for k in range(len(inputs)):
-                distance += (centres[unit, k] - inputs[k, column]) ** 2
-            if distance < least:
-                nearest, least = unit, distance
+        for unit in range(len(values)):
+            if distances[unit] < least:
+                nearest, least = unit, distances[unit]
         for k in range(len(out)):
             out[k, column] = values[nearest, k]
 
