@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import poise
-from poise.cli.options import Json, Settings, Yes, overrides
+from poise.cli.options import Json, Settings, Untrusted, Yes, overrides
 from poise.cli.output import show, working
 
 RUNS = "One run, or several to compare. The first one's task judges them all."
@@ -17,7 +17,6 @@ ROBUSTNESS = (
     "Test again with the gain off by 30 %, more dead time and a load step. "
     "The default when runs are compared."
 )
-UNTRUSTED = "Let a controller that is not trusted drive a live plant."
 
 
 def evaluate(
@@ -29,7 +28,7 @@ def evaluate(
     robustness: Annotated[bool | None, Option(help=ROBUSTNESS)] = None,
     settings: Settings = None,
     yes: Yes = False,
-    allow_untrusted: Annotated[bool, Option("--allow-untrusted", help=UNTRUSTED)] = False,
+    allow_untrusted: Untrusted = False,
     as_json: Json = False,
 ) -> None:
     """Test controllers from fresh starts, and compare them."""

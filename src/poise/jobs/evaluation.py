@@ -11,7 +11,7 @@ from poise.control.responses import Tracking, margins, tracking, travel
 from poise.control.scores import Score, score
 from poise.learners.pid import describe
 from poise.task import Task
-from poise.words import counted, duration
+from poise.words import counted, duration, number
 
 STANDARD = "standard"
 
@@ -133,24 +133,27 @@ def _measures(task: Task, result: Result) -> dict[str, float | str | None]:
         "mean reward per step": result.mean_reward,
     }
     for name, tracked in result.sensors.items():
-        unit = task.sensors[name].unit or "unit"
+        unit = task.sensors[name].unit
         late = f"{tracked.unsettled} of {tracked.target_steps}" if tracked.target_steps else None
         measures |= {
-            f"{name}: integrated error ({unit}·s)": tracked.iae,
+            _label(name, "integrated error", unit and f"{unit}·s"): tracked.iae,
             f"{name}: overshoot (%)": tracked.overshoot,
             f"{name}: settling time (s)": tracked.settling_seconds,
             f"{name}: steps that never settled": late,
-            f"{name}: steady error ({unit})": tracked.steady_error,
+            _label(name, "steady error", unit): tracked.steady_error,
         }
     for name, margin in result.margins.items():
-        unit = task.sensors[name].unit or "unit"
-        measures[f"{name}: least margin to a limit ({unit})"] = margin
+        measures[_label(name, "least margin to a limit", task.sensors[name].unit)] = margin
     for name, moved in result.travel.items():
-        measures[f"{name}: travel ({task.actuators[name].unit or 'unit'})"] = moved
+        measures[_label(name, "travel", task.actuators[name].unit)] = moved
     return measures
+
+
+def _label(name: str, measure: str, unit: str) -> str:
+    return f"{name}: {measure} ({unit})" if unit else f"{name}: {measure}"
 
 
 def _cell(value: float | str | None) -> str:
     if value is None or isinstance(value, str):
         return value or "-"
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"
+    return number(value)

@@ -93,10 +93,14 @@ def _kind(task: Task) -> str:
     known = [*SIMULATORS, "python", "gym"]
     if kind not in known:
         known += importlib.import_module("poise.plants.links").KINDS
+    if not task.plant:
+        raise InputError(
+            f"{task.source}: it has no [plant] table, so there is no plant to drive. Add one; or "
+            "learn from a log with `poise fit`; or, to run a controller, name one with --task FILE."
+        )
     if kind is None:
         raise InputError(
-            f"{task.source}: plant.kind: this key is missing, so there is no plant to drive. "
-            f"Add a [plant] table whose kind is one of: {', '.join(known)}."
+            f"{task.source}: plant.kind: this key is missing. Choose from: {', '.join(known)}."
         )
     if kind not in known:
         raise InputError(
