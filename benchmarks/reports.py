@@ -1,12 +1,44 @@
-"""Time and size of the whole command `poise report`: python benchmarks/reports.py DIR..."""
+"""Time and size of the whole command `poise report`: python benchmarks/reports.py FOLDER
+
+The runs that FOLDER does not have yet are made there first, which takes about two minutes.
+"""
 
 import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 ROUNDS = 3
+CASES = ("cartpole", "500-episodes", "fit-3000", "fit-1000000", "study")
+TANK = {
+    "interval": 1,
+    "episode_steps": 100,
+    "sensors": {"level": {"target_range": [1.5, 3.5], "tolerance": 0.1, "limits": [-1, 6]}},
+    "actuators": {"pump": {"range": [0, 5]}},
+}
+
+
+def make(out):
+    import numpy as np
+    from scipy.signal import lfilter
+
+    import poise
+
+    match out.name.split("-"):
+        case ["cartpole"]:
+            poise.evaluate(poise.learn("cartpole", episodes=20, out=out))
+        case [count, "episodes"]:
+            poise.learn("cartpole", learner="random", episodes=int(count), test_every=100, out=out)
+        case ["fit", rows]:
+            rng = np.random.default_rng(0)
+            pump = rng.uniform(0, 5, int(rows) // 20).repeat(20)
+            level = lfilter([0, 0, 0.1], [1, -0.9], pump) + rng.normal(0, 0.01, len(pump))
+            learner = "pid" if len(pump) > 10_000 else "nfq-dyna"
+            poise.fit(TANK, {"level": level, "pump": pump}, learner=learner, out=out)
+        case _:
+            poise.study("real-world", out, seeds=2, episodes=2, learners=["q", "random"], jobs=1)
 
 
 def measure(folder):
@@ -22,7 +54,10 @@ def measure(folder):
 
 if __name__ == "__main__":
     print("| Folder | Wall, s | CPU, s | Peak memory, MB | Page, MB |\n|---|---|---|---|---|")
-    for folder in sys.argv[1:]:
+    for folder in (Path(sys.argv[1], case) for case in CASES):
+        if not folder.exists():
+            with ProcessPoolExecutor(1) as other:  # a child's peak memory starts from its parent's
+                other.submit(make, folder).result()
         wall, cpu, memory = map(min, zip(*(measure(folder) for _ in range(ROUNDS)), strict=True))
-        size = Path(folder, "report.html").stat().st_size / 1e6
-        print(f"| {folder} | {wall:.1f} | {cpu:.1f} | {memory:.0f} | {size:.2f} |", flush=True)
+        size = (folder / "report.html").stat().st_size / 1e6
+        print(f"| {folder.name} | {wall:.1f} | {cpu:.1f} | {memory:.0f} | {size:.2f} |", flush=True)
