@@ -14,7 +14,7 @@ from poise.words import tell
 @cache
 def announce_compiling() -> None:
     """Say so, once in a process."""
-    tell("Compiling for this processor. That is done once, and takes up to half a minute.")
+    tell("Compiling what this command needs, for up to half a minute. It is kept for next time.")
 
 
 class _Watch(event.Listener):

@@ -3,6 +3,7 @@
 Each module in `COMMANDS` has a function of its own name, which imports what it needs when called.
 """
 
+import gc
 import importlib
 import sys
 from collections.abc import Sequence
@@ -75,6 +76,7 @@ def _spread(words: Sequence[str]) -> list[str]:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: 0 done, 1 failed while working, 2 bad input, 130 interrupted."""
+    gc.set_threshold(50_000)  # collecting during the imports takes a tenth of a short command
     try:
         build()(_spread(sys.argv[1:] if arguments is None else arguments), prog_name="poise")
     except (PoiseError, OSError) as error:
