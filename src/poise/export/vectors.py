@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -102,5 +103,5 @@ def stimulus(controller: Controller, steps: int, rng: np.random.Generator) -> tu
     return _single(readings), _single(targets)
 
 
-def _single(columns: list[Array]) -> Array:
+def _single(columns: Sequence[Array]) -> Array:
     return np.array(columns, np.float32).T.astype(float)
