@@ -11,7 +11,7 @@ demo: .venv/base
 
 # One worker for each core, so the numerical libraries keep to one thread each.
 test: .venv/dev
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n logical --maxprocesses 8 --dist loadfile $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check
