@@ -38,7 +38,8 @@ class Stretch:
     def with_past(self) -> tuple[Episode, int]:
         """Return the stretch after some steps that fill a model's memory, and their number."""
         past = min(self.start, WARM_UP)
-        return self.episode.part(self.start - past, self.stop), past
+        episode = self.episode.part(self.start - past, self.stop)
+        return episode, past if episode.from_rest else max(past, min(WARM_UP, len(episode)) // 4)
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,7 @@ class Evidence:
             for stretch in held_out:
                 episode, past = stretch.with_past()
                 latest = len(episode) - horizon
-                starts = np.arange(max(past, min(latest, 4)), latest + 1)
+                starts = np.arange(min(past, latest), latest + 1)
                 starts = starts[:: 1 + len(starts) // STARTS]
                 truth = episode.readings[starts + 1 + np.arange(horizon)[:, None]]
                 guesses = [episode.readings[starts], self.readings.mean(axis=0)]
