@@ -153,6 +153,12 @@ def test_the_heartbeat_goes_on_between_episodes(plc):
     assert {value for address, value in plc.writes if address == 1} == {0}
 
 
+def test_a_command_and_the_heartbeat_beside_it_go_in_one_request(plc):
+    with permitted(live_task(plc.table(heartbeat=word(2), write_multiple=True))) as plant:
+        play(plant)
+    assert (plc.writes[0], plc.writes[-1]) == ((1, 0, 1), (1, 0))
+
+
 def handing(plc, **more):
     plc.words[3] = 150  # the PLC's own controller sends 1.5
     table = plc.table(enable=word(4), readback={"u": word(3, scale=0.01)}, **more)

@@ -112,16 +112,28 @@ class ModbusLink(TagLink[Register]):
         return [t.decode([words[t.table, t.address + k] for k in range(t.size)]) for t in tags]
 
     def store(self, values: Sequence[tuple[Register, float]]) -> None:
-        for tag, value in values:
-            what, words = f"writing {value:g} to {tag.table} {tag.address}", tag.encode(value)
-            if tag.table == "coil":
-                reply = self._request(what, "write_coil", 5, tag.address, bool(words[0]))
+        for table, first, words in self._writes(values):
+            what = f"writing {table} {first}" + f" to {first + len(words) - 1}" * (len(words) > 1)
+            if table == "coil":
+                reply = self._request(what, "write_coil", 5, first, bool(words[0]))
             elif len(words) == 1 and not self._settings.write_multiple:
-                reply = self._request(what, "write_register", 6, tag.address, words[0])
+                reply = self._request(what, "write_register", 6, first, words[0])
             else:
-                reply = self._request(what, "write_registers", 16, tag.address, words)
-            if reply.address != tag.address:
+                reply = self._request(what, "write_registers", 16, first, words)
+            if reply.address != first:
                 raise self._mismatch(what)
+
+    def _writes(self, values: Sequence[tuple[Register, float]]) -> list[tuple[str, int, list[int]]]:
+        """Join registers that follow each other, if the device is known to have function 16."""
+        joins = self._settings.write_multiple or any(tag.size > 1 for tag, _ in values)
+        writes: list[tuple[str, int, list[int]]] = []
+        for tag, value in values:
+            table, first, words = writes[-1] if writes else ("", 0, [])
+            if joins and table == tag.table == "holding" and first + len(words) == tag.address:
+                words += tag.encode(value)
+            else:
+                writes.append((tag.table, tag.address, tag.encode(value)))
+        return writes
 
     def stored(self, tag: Register, value: float) -> float:
         return tag.decode(tag.encode(value))
