@@ -80,6 +80,8 @@ def standardise(features: Sequence[Feature], values: Array) -> tuple[Feature, ..
 def remember(sheet: Sheet, task: Task, features: Iterable[Feature]) -> None:
     """Take the new readings and the last commands into the memory that the features need."""
     keys = {feature.key for feature in features}
+    pids = [actuator.baseline for actuator in task.actuators.values() if actuator.baseline]
+    keys |= {("rate", pid.sensor, 1) for pid in pids if pid.sensor and pid.kd}
 
     def wanted(kind: str, name: str) -> list[int]:
         return sorted(steps for *what, steps in keys if steps and what == [kind, name])
@@ -161,11 +163,9 @@ def _baseline(sheet: Sheet, task: Task, name: str) -> Value:
     direct = pid.kp * shortfall
     if pid.kd:
         # The derivative acts on the reading, so that a new target gives no kick.
-        reading = sheet["reading", pid.sensor]
-        change = running * wrap(reading - sheet["seen", name], task.sensors[pid.sensor].period)
+        change = sheet["rate", pid.sensor, 1] * task.interval
         lag = abs(pid.kd / pid.kp) / 10 if pid.filter is None and pid.kp else pid.filter or 0
         sheet["slope", name] = (lag * sheet["slope", name] + change) / (lag + task.interval)
-        sheet["seen", name] = reading
         direct -= pid.kd * sheet["slope", name]
     bias = actuator.rest if pid.bias is None else pid.bias
     if not pid.ki:

@@ -30,6 +30,10 @@ class Candidate:
         reached = result.starts if result.successes is None else result.successes
         return reached - result.limit_hits >= FAIR_SHARE * result.starts
 
+    @property
+    def hopeless(self) -> bool:
+        return self.trial.score.limit_hits > FAIR_SHARE * self.trial.score.starts
+
 
 def settled(candidates: Sequence[Candidate]) -> bool:
     """Whether three controllers in a row did well on the plant, and learning no longer gains."""

@@ -12,19 +12,17 @@ from poise.learners.model.data import Steps
 from poise.nets import MLP
 from poise.task import Task
 from poise.task.state import Feature, plain_features
-from poise.learners.dyna.tune import T
 
-HIDDEN = (32, 32)
+VALUE_HIDDEN = (32, 32)
+POLICY_HIDDEN = (48, 48)
 FILTERS = (3, 10)  # steps
 MEMORY = {"rate", "past_rate", "command", "mean_command"}
 
 
 def fresh_nets(law: Law, rng: np.random.Generator) -> tuple[MLP, MLP]:
     """Return a value net and a policy net that are nearly flat."""
-    value = MLP((law.input_count, *T("vh", HIDDEN), 1), seed=rng, spread=None)
-    policy = MLP(
-        (law.input_count, *T("ph", (48, 48)), law.output_count), rng, "linear", spread=None
-    )
+    value = MLP((law.input_count, *VALUE_HIDDEN, 1), seed=rng, spread=None)
+    policy = MLP((law.input_count, *POLICY_HIDDEN, law.output_count), rng, "linear", spread=None)
     for net in (value, policy):
         net.layers()[-1][0][:] /= 10
     return value, policy
@@ -33,10 +31,8 @@ def fresh_nets(law: Law, rng: np.random.Generator) -> tuple[MLP, MLP]:
 def choose_features(task: Task, model: Model, first: Sequence[Episode]) -> list[Feature]:
     """Return the readings and errors, and as much of the past as the model found useful."""
     moves = np.concatenate([task.changes(e.readings[:-1], e.readings[1:]) for e in first])
-    features = []
-    for (name, sensor), stride in zip(
-        task.sensors.items(), np.quantile(abs(moves), 0.9, axis=0), strict=True
-    ):
+    strides, features = np.quantile(abs(moves), 0.9, axis=0), []
+    for (name, sensor), stride in zip(task.sensors.items(), strides, strict=True):
         if sensor.period:
             features += [Feature(kind="sine", of=name), Feature(kind="cosine", of=name)]
         elif sensor.target_range or not sensor.targets:
@@ -45,7 +41,7 @@ def choose_features(task: Task, model: Model, first: Sequence[Episode]) -> list[
             features.append(Feature(kind="error", of=name))
         if sensor.tolerance:
             # Finer detail than one step's move would only tempt the policy into oscillating.
-            width = np.clip(round(T("near", 1) * stride / sensor.tolerance), 1, 1000)
+            width = np.clip(round(stride / sensor.tolerance), 1, 1000)
             features.append(Feature(kind="near", of=name, steps=int(width)))
         if sensor.rate_tolerance or sensor.rate_limits:
             features.append(Feature(kind="rate", of=name))
@@ -54,11 +50,7 @@ def choose_features(task: Task, model: Model, first: Sequence[Episode]) -> list[
     # With these filters a continuous controller can see through noise, and notice a load.
     tracking = [name for name, sensor in task.controlled.items() if not sensor.period]
     if any(actuator.range for actuator in task.actuators.values()):
-        past += [
-            Feature(kind="rate", of=name, steps=span)
-            for name in tracking
-            for span in T("fs", FILTERS)
-        ]
+        past += [Feature(kind="rate", of=name, steps=span) for name in tracking for span in FILTERS]
     for name, actuator in task.actuators.items():
         # Every command that is still on its way belongs to the state.
         depth = max((f.steps for f in past if f.key[:2] == ("command", name)), default=0)
@@ -68,7 +60,7 @@ def choose_features(task: Task, model: Model, first: Sequence[Episode]) -> list[
         depth = max(depth, bool(smooth or actuator.rate_limit or actuator.switch_cost))
         past += [Feature(kind="command", of=name, steps=lag) for lag in range(1, depth + 1)]
         if smooth and tracking:
-            past += [Feature(kind="mean_command", of=name, steps=span) for span in T("ms", FILTERS)]
+            past += [Feature(kind="mean_command", of=name, steps=span) for span in FILTERS]
         if actuator.baseline:
             features.append(Feature(kind="baseline", of=name))
 
@@ -85,57 +77,63 @@ def choose_features(task: Task, model: Model, first: Sequence[Episode]) -> list[
 
 def working_range(steps: Steps) -> Array:
     """Return each reading's span over the data and the targets, within its limits."""
+    # The changes of white noise spread 1.4 times as widely as the noise itself.
+    only_noise = steps.changes.std(axis=1) > 1.25 * steps.readings.std(axis=1)
     spans = []
-    for sensor, seen in zip(steps.task.sensors.values(), steps.spans, strict=True):
+    for sensor, seen, idle in zip(
+        steps.task.sensors.values(), steps.spans, only_noise, strict=True
+    ):
         known = np.clip([*seen, *(sensor.targets or ())], *(sensor.limits or (-np.inf, np.inf)))
         low, high = known.min(), known.max()
         if sensor.period:
             low, high = sensor.usual_target + np.array([-0.5, 0.5]) * sensor.period
         room = max(0, 4 * (sensor.tolerance or 0) - (high - low)) / 2
-        if high - low + room <= 1e-6 * abs(high):  # it never moved: a nudge must change little
-            room = abs(high) + 1
+        if high - low + room <= 1e-6 * abs(high) or (idle and not sensor.targets):
+            room = abs(high) + 1  # it never moved, so a nudge must change little
         spans.append((low - room, high + room))
     return np.array(spans)
 
 
 def scale_features(features: Sequence[Feature], steps: Steps, spans: Array) -> list[Feature]:
-    """Bring each feature to about ±1.5 over the working range."""
+    """Scale to a few units over the working range; more for what matters close to the goal."""
     task, scaled = steps.task, []
     span_of = dict(zip(task.sensors, spans, strict=True))
     for feature in features:
-        centre, scale = 0.0, T("ns", 0.3) if feature.kind == "near" else T("ss", 0.4)
-        if feature.kind in ("rate", "past_rate"):
-            rates = steps.memory[steps.replay.cells[feature.key]]
-            least = 1e-3 * np.ptp(span_of[feature.of]) / task.interval
-            scale = max(T("rs", 0.6) * np.sqrt(np.mean(rates**2)), least)
-        elif feature.kind == "lock":
-            relay = task.actuators[feature.of]
-            scale = max(relay.min_on, relay.min_off) / task.interval / 2
-        elif feature.kind not in ("sine", "cosine", "near"):
-            low, high = (
-                span_of[feature.of] if feature.of in span_of else task.actuators[feature.of].bounds
-            )
-            centre, scale = (
-                0.0 if feature.kind == "error" else (low + high) / 2,
-                (high - low) / (3 if feature.of in span_of else T("cs", 1.5)),
-            )
+        centre = 0.0
+        match feature.kind:
+            case "sine" | "cosine":
+                scale = 0.4
+            case "near":
+                scale = 0.3
+            case "value" | "error":
+                scale = np.ptp(span_of[feature.of]) / 3
+                centre = span_of[feature.of].mean() if feature.kind == "value" else 0.0
+            case "rate" | "past_rate":
+                rates = steps.memory[steps.replay.cells[feature.key]]
+                least = 1e-3 * np.ptp(span_of[feature.of]) / task.interval
+                scale = max(0.6 * np.sqrt(np.mean(rates**2)), least)
+            case "lock":
+                relay = task.actuators[feature.of]
+                scale = task.steps_in(max(relay.min_on, relay.min_off)) / 2
+            case _:
+                low, high = task.actuators[feature.of].bounds
+                centre, scale = (low + high) / 2, (high - low) / 1.5
         scaled.append(feature.model_copy(update={"centre": float(centre), "scale": float(scale)}))
     return scaled
 
 
 def carry_over(net: MLP, old: Sequence[Feature], new: Sequence[Feature]) -> MLP:
-    """Return a net on the new features that computes the same, but for features that are gone."""
+    """Return a net on the new features that computes the same, as far as that is wise.
+
+    A feature whose range has grown manyfold loses weight, or it would saturate the net.
+    """
     moved = MLP((len(new), *net.sizes[1:]), output=net.output, spread=0)
-    for (matrix, bias), (old_matrix, old_bias) in list(
-        zip(moved.layers(), net.layers(), strict=True)
-    )[1:]:
-        matrix[:], bias[:] = old_matrix, old_bias
-    (matrix, bias), (old_matrix, old_bias) = moved.layers()[0], net.layers()[0]
-    bias[:] = old_bias
+    (matrix, bias), old_matrix = moved.layers()[0], net.layers()[0][0]
+    moved.weights[matrix.size :] = net.weights[old_matrix.size :]
     place = {feature.key: index for index, feature in enumerate(new)}
     for column, was in zip(old_matrix.T, old, strict=True):
         if was.key in place:
             now = new[place[was.key]]
-            matrix[:, place[was.key]] = column * now.scale / was.scale
-            bias += column * (now.centre - was.centre) / was.scale
+            matrix[:, place[was.key]] = weights = column * min(now.scale / was.scale, 2)
+            bias += weights * (now.centre - was.centre) / now.scale
     return moved

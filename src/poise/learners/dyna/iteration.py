@@ -5,9 +5,17 @@ import numpy as np
 from poise.arrays import Array
 from poise.learners.dyna.dream import Dream, Rollout
 from poise.nets import MLP, Adam
-from poise.learners.dyna.tune import T
 
-TRACE = T("lam", 0.85)  # the lambda of the lambda-returns
+# Found by experiment on the plants of docs/results/dyna.md, on other seeds than those reported.
+RATE = 5e-3
+BATCH = 128
+TRACE = 0.85  # the lambda of the lambda-returns
+STEPS = 16  # of a rollout
+COLUMNS = 512  # of a round; with continuous commands a round is several smaller ones
+BRANCHED_STEPS = 18_000  # spent in a round on trying every action
+RENEWED = 0.4  # the share of the rollouts that start over after a round
+FIRST_HORIZON = 0.2  # of the full one, for fresh nets
+SATURATED = 3  # an output beyond this is pulled back, since its command no longer responds
 
 
 class Iteration:
@@ -16,157 +24,106 @@ class Iteration:
     def __init__(self, dream: Dream, value: MLP, policy: MLP) -> None:
         self.dream, self.value, self.policy, self.rng = dream, value, policy, dream.rng
         self.discount = dream.objective.discount
-        self._value_steps = Adam(value, decay=T("vd", 0.0))
-        self._choice_steps = Adam(policy, decay=T("pd", 0.01))
-        self._command_steps = Adam(policy, decay=T("cd", 0.0))
+        self._value_steps = Adam(value)
+        self._choice_steps = Adam(policy, decay=0.01)
+        self._command_steps = Adam(policy)
 
-    def run(self, rounds: int, pace: float = 1.0, grow=False) -> None:
-        """Iterate with learning rates that fall from `pace` times the usual ones to almost 0."""
+    def run(self, rounds: int, pace: float = 1.0, *, fresh: bool = False) -> None:
+        """Iterate with learning rates that fall from `pace` times the usual ones to almost 0.
+
+        For `fresh` nets the horizon starts short, so that holding the goal is learned first.
+        """
         dream, law = self.dream, self.dream.law
+        count, steps = COLUMNS, STEPS
         if law.continuous:
-            rounds, count, steps = (
-                rounds * T("cr", 4),
-                T("cn", 128),
-                T("ch", 16) + dream.model.dead_time,
-            )
-        else:
-            count, steps = T("n", 512), T("T", 16)
+            rounds, count, steps = 4 * rounds, count // 4, steps + dream.model.dead_time
         board = dream.fresh(count)
-        self.grow = grow
         for turn in range(rounds):
             share = pace * min(1.0, 2.02 - 2 * (turn + 1) / rounds, (turn + 1) / 4)
-            self._value_steps.rate = T("vr", 5e-3) * max(share, 0.1)
-            self._choice_steps.rate = T("pr", 5e-3) * share
-            self._command_steps.rate = T("ar", 5e-3) * share
-            far = 1 / (1 - dream.objective.discount)
-            self.discount = 1 - 1 / (
-                far * min(1, T("h0", 0.2) * (1 / T("h0", 0.2)) ** (turn / rounds / 0.8))
-                if self.grow
-                else far
-            )
+            self._value_steps.rate = RATE * max(share, 0.1)
+            self._choice_steps.rate = self._command_steps.rate = RATE * share
+            horizon = FIRST_HORIZON ** max(0, 1 - 1.25 * turn / rounds) if fresh else 1
+            self.discount = max(0.5, 1 - (1 - dream.objective.discount) / horizon)
+
             trail: list[Array] = []
             rollout = dream.roll(board, self.policy, steps, trail=trail)
             self._fit_values(rollout)
             if law.choices:
-                self._improve_choices(trail[::2], rollout.alive)
+                self._improve_choices(np.hstack(trail[::2]), rollout)
             if law.continuous:
                 self._improve_commands(trail, rollout)
-            if T("dbg", 0) and turn % T("dbg", 0) == 0:
-                print(
-                    turn,
-                    "goal",
-                    board[dream.cells["in_goal"]].mean().round(3),
-                    "alive",
-                    rollout.alive[-1].mean().round(2),
-                    "V",
-                    np.quantile(self.value.forward(rollout.inputs[0]), [0.01, 0.1, 0.5, 0.9]).round(
-                        3
-                    ),
-                    rollout.cost.mean(),
-                    getattr(self, "dbg", ""),
-                )
-            dream.renew(board, rollout, T("renew", 0.4))
+            dream.renew(board, rollout, RENEWED)
 
     def _fit_values(self, rollout: Rollout) -> None:
         steps, count = rollout.cost.shape
         states = rollout.inputs.transpose(1, 0, 2).reshape(-1, (steps + 1) * count)
         values = self.value.forward(states).reshape(steps + 1, count)
-        returns = self._returns(rollout, values, TRACE).clip(0, 1).reshape(1, -1)
+        returns = rollout.returns(values, self.discount, TRACE).clip(0, 1).reshape(1, -1)
         kept = np.flatnonzero(rollout.alive[:-1] > 0.3)
         x, y = states.take(kept, axis=1), returns.take(kept, axis=1)
-        self._value_steps.train(
-            x,
-            y,
-            self.rng,
-            epochs=T("ve", 1 if self.dream.law.continuous else 2),
-            batch=T("vb", 128),
-            loss="cross-entropy",
-        )
+        epochs = 1 if self.dream.law.continuous else 2
+        self._value_steps.train(x, y, self.rng, epochs=epochs, batch=BATCH, loss="cross-entropy")
 
-    def _returns(self, rollout: Rollout, values: Array, trace: float) -> Array:
-        """Return each state's lambda-return; `values` has a line for each state."""
-        now = (1 - self.discount) * rollout.cost + self.discount * rollout.final
-        onward = self.discount * (1 - rollout.stop)
-        later = values[-1]
-        for step in reversed(range(len(now))):
-            later = now[step] = now[step] + onward[step] * (
-                trace * later + (1 - trace) * values[step + 1]
-            )
-        return now
-
-    def _improve_choices(self, boards: list[Array], alive: Array) -> None:
+    def _improve_choices(self, visited: Array, rollout: Rollout) -> None:
         """Try every action until it has had its effect, and fit the policy to the best."""
         dream, actions = self.dream, len(self.dream.law.actions)
-        depth = dream.model.dead_time + T("depth", 2)
-        wanted = max(
-            64, T("branch", 18_000) // (actions * depth) // (3 if dream.law.continuous else 1)
-        )
-        kept = self.rng.permutation(np.flatnonzero(alive[:-1] > 0.5))[:wanted]
-        states = np.hstack(boards).take(kept, axis=1)
-        board = np.tile(states, actions)
-        board[dream.outputs][:actions] = -np.repeat(
-            np.eye(actions, dtype=np.float32), len(kept), axis=1
-        )
-        rollout = dream.roll(board, self.policy, depth, forced=1)
-        values = np.broadcast_to(
-            self.value.forward(rollout.inputs[-1]), (depth + 1, board.shape[1])
-        )
-        costs = self._returns(rollout, values, 1.0)[0].reshape(actions, -1)
+        depth = dream.model.dead_time + 2
+        wanted = max(64, BRANCHED_STEPS * rollout.cost.shape[1] // (COLUMNS * actions * depth))
+        kept = self.rng.permutation(np.flatnonzero(rollout.alive[:-1] > 0.5))[:wanted]
+        states = visited.take(kept, axis=1)
+        board = np.tile(states, actions)  # so every action meets the same noise
+        board[dream.outputs][:actions] = -np.eye(actions).repeat(len(kept), axis=1)
+        branches = dream.roll(board, self.policy, depth, forced=1)
+        last = self.value.forward(branches.inputs[-1]).repeat(depth + 1, axis=0)
+        costs = branches.returns(last, self.discount, 1.0)[0].reshape(actions, -1)
 
+        # The gap between actions is far smaller than a value, so the policy learns their order.
+        # A state counts for more, and its order is sharper, the more is at stake in it.
         regret = costs - costs.min(axis=0)
         stake = regret.mean(axis=0)
         usual = np.median(stake) + 0.05 * stake.mean() + 1e-12
-        odds = np.exp(-regret / (T("t0", 0.1) * usual + T("t1", 0.2) * stake))
-        weights = np.minimum(stake / usual + 0.01, T("wmax", 10)) ** T("wp", 0.75)
-        self.dbg = np.quantile(stake, [0.1, 0.5, 0.9, 0.99]).round(4)
-        x, best = states[dream.inputs], odds / odds.sum(axis=0)
-        # The policy's outputs are costs, and so the negatives of a softmax's logits.
-        if dream.law.continuous:
-            logits = -self.policy.forward(x)[:actions]
-            chances = np.exp(logits - logits.max(axis=0))
-            slope = np.zeros((dream.law.output_count, len(kept)), np.float32)
-            slope[:actions] = weights * (best - chances / chances.sum(axis=0))
-            gradient = np.zeros_like(self.policy.weights)
-            self.policy.backward(x, slope, gradient)
+        odds = np.exp(-regret / (0.1 * usual + 0.2 * stake))
+        weights = np.sqrt(np.minimum(stake / usual + 0.01, 10))
+        self._fit_choices(states[dream.inputs], odds / odds.sum(axis=0), weights)
+
+    def _fit_choices(self, x: Array, chances: Array, weights: Array) -> None:
+        """Fit by cross-entropy. The policy's outputs are costs: the negatives of the logits."""
+        policy, actions = self.policy, len(chances)
+        if self.dream.law.continuous:  # one step, as the outputs that share the net get
+            costs = policy.forward(x)[:actions]
+            odds = np.exp(costs.min(axis=0) - costs)
+            slope = np.zeros((policy.sizes[-1], len(weights)), np.float32)
+            slope[:actions] = weights * (chances - odds / odds.sum(axis=0))
+            gradient = np.zeros_like(policy.weights)
+            policy.backward(x, slope, gradient)
             self._choice_steps.step(gradient)
-            return
-        last = self.policy.layers()[-1]
-        for part in last:
-            part *= -1
-        self._choice_steps.train(
-            x,
-            best,
-            self.rng,
-            epochs=T("pe", 2),
-            batch=T("pb", 128),
-            weights=weights,
-            loss="softmax",
-        )
-        for part in last:
-            part *= -1
+        else:
+            last_layer = policy.weights[-(policy.sizes[-2] + 1) * actions :]
+            last_layer *= -1
+            self._choice_steps.train(
+                x, chances, self.rng, epochs=2, batch=BATCH, weights=weights, loss="softmax"
+            )
+            last_layer *= -1
 
     def _improve_commands(self, trail: list[Array], rollout: Rollout) -> None:
         """Follow the gradient of the rollout's costs and last value, back through the model."""
-        dream, steps = self.dream, len(rollout.cost)
+        dream, policy, steps = self.dream, self.policy, len(rollout.cost)
         weight = rollout.alive * self.discount ** np.arange(steps + 1, dtype=np.float32)[:, None]
-        slope, gradient = np.zeros_like(trail[-1]), np.zeros_like(self.policy.weights)
-        slope[dream.inputs] = self.value.backward(
-            rollout.inputs[-1], weight[-1:] / (1 - self.discount)
-        )
+        slope, gradient = np.zeros_like(trail[-1]), np.zeros_like(policy.weights)
+        ahead = weight[-1:] / (1 - self.discount)
+        slope[dream.inputs] = self.value.backward(rollout.inputs[-1], ahead)
         commands = slice(dream.outputs.stop - len(dream.law.continuous), dream.outputs.stop)
         for step in reversed(range(steps)):
             slope[dream.cells["cost"]] = weight[step]
             board = dream.stepper.step_back(slope, dream.member, trail)
-            size = np.abs(slope[commands]).max(axis=0)
-            usual = size.mean() + 1e-20
-            slope *= np.minimum(1, T("cclip", 10) * usual / (size + 1e-20))
-            outputs = board[commands]
-            slope[commands] += T("sat", 0.03) * usual * (outputs - outputs.clip(-3, 3))
-            slope[dream.inputs] += self.policy.backward(
-                board[dream.inputs], slope[dream.outputs], gradient
-            )
+            # An unstable rollout's gradient explodes, and must not drown out the others.
+            size = np.abs(slope[commands]).max(axis=0) + 1e-20
+            usual, outputs = size.mean(), board[commands]
+            slope *= np.minimum(1, 10 * usual / size)
+            slope[commands] += 0.03 * usual * (outputs - outputs.clip(-SATURATED, SATURATED))
+            through = policy.backward(board[dream.inputs], slope[dream.outputs], gradient)
+            slope[dream.inputs] += through
             slope[dream.outputs] = 0
         norm = float(np.linalg.norm(gradient))
-        self.dbg = norm, np.abs(outputs).mean()
-        if np.isfinite(norm) and norm > 0:
+        if 0 < norm < np.inf:
             self._command_steps.step(gradient / norm)

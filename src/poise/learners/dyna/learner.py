@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from typing import Any
 
 import numpy as np
 from pydantic import Field
@@ -25,9 +26,8 @@ from poise.learners.probing import Probe
 from poise.learners.protocol import Choice, Learner, Snapshot
 from poise.nets import MLP
 from poise.task import Config
-from poise.learners.dyna.tune import T
 
-ROUNDS = T("rounds", 100)  # of fitted iteration, after a whole episode
+ROUNDS = 100  # of fitted iteration, after a whole episode
 REACH = 0.25  # beyond the data, as a share of their span, while the plant can correct the model
 PASSES = 5  # the most that the last model gets
 SATURATED = 0.97
@@ -84,34 +84,40 @@ class NFQDyna(Learner):
         law = Law.direct(task, design.scale_features(features, steps, spans))
         self._curious = task.rewarded and model.costs[0] == model.costs[1] and not model.endings
         reach = REACH if any(episode.from_rest for episode in episodes) else REACH / 5
-        self.dream = dream = Dream(
-            law, Objective(task, model, spans, reach, self._curious), steps, rng
-        )
+        dream = Dream(law, Objective(task, model, spans, reach, self._curious), steps, rng)
         rounds = max(2, round(ROUNDS * share * self.settings.effort))
 
         last = self._candidates[-1] if self._candidates else None
-        if last:
-            assert isinstance(last.controller.head, MLP)
-            old = last.controller.law.features
-            value, policy = (
-                design.carry_over(net, old, law.features)
-                for net in (self._value, last.controller.head)
-            )
-            # A controller that works is refined gently, so that it stays good.
-            gentle = last.promising and (turn or last.proved)
-            Iteration(dream, value, policy).run(rounds, pace=T("pace", 0.4) if gentle else 1.0)
-        if last and _collapsed(value.forward(dream.fresh(512)[dream.inputs])):
-            self._remarks = ["The value function had collapsed, so it was learned afresh."]
-        if not last or self._remarks:
-            value, policy = design.fresh_nets(law, rng)
-            Iteration(dream, value, policy).run(rounds, grow=True)
-
-        self._value, controller = value, Controller(law, policy)
+        nets = self._refined(dream, last, rounds, turn) if last else None
+        if nets is None:
+            nets = design.fresh_nets(law, rng)
+            Iteration(dream, *nets).run(rounds, fresh=True)
+        self._value, controller = nets[0], Controller(law, nets[1])
         trials = Trials(task, model, episodes, int(rng.integers(2**30)))
         trial = trials.run(controller, 60)
         progress = trials.run(last.controller, 60).loss - trial.loss if last else 1.0
         newest = Candidate(controller, len(episodes), trial, progress)
         self._candidates = [*self._candidates[1 - KEPT :], newest]
+
+    def _refined(
+        self, dream: Dream, last: Candidate, rounds: int, turn: int
+    ) -> tuple[MLP, MLP] | None:
+        """Iterate on from the last nets. Return None if they are past saving."""
+        if (self._seen + turn) % 4 == 0 and all(c.hopeless for c in self._candidates[-3:]):
+            self._remarks = ["The controller kept crossing limits, so it was learned afresh."]
+            return None
+        old, new, head = last.controller.law.features, dream.law.features, last.controller.head
+        assert isinstance(head, MLP)
+        value, policy = (design.carry_over(net, old, new) for net in (self._value, head))
+        if last.promising and (turn or last.proved):  # gently, so that it stays good
+            Iteration(dream, value, policy).run(1 + rounds * 2 // 3, pace=0.4)
+        else:
+            Iteration(dream, value, policy).run(rounds)
+        # If nearly every state has the value of a failure, no action looks better than another.
+        if not np.quantile(value.forward(dream.fresh(512)[dream.inputs]), 0.02) < SATURATED:
+            self._remarks = ["The value function had collapsed, so it was learned afresh."]
+            return None
+        return value, policy
 
     def _fitted(self, episodes: Sequence[Episode]) -> Model:
         self._model = self._model or fit_model(self.task, episodes, self.rng(1, len(episodes)))
@@ -168,7 +174,7 @@ class NFQDyna(Learner):
             self._value = _value_net(snapshot, self.controller())
             self._held_out = snapshot["held_out"].item()
 
-    def _candidate(self, controller: str, trial: dict, **rest) -> Candidate:
+    def _candidate(self, controller: str, trial: dict[str, Any], **rest: Any) -> Candidate:
         stored = Controller.from_json(controller, "the checkpoint")
         result = Trial(**{**trial, "score": Score(**trial["score"])})
         return Candidate(stored, trial=result, **rest)
@@ -185,13 +191,8 @@ def values(snapshot: Snapshot, controller: Controller) -> Array:
 
 
 def _value_net(snapshot: Snapshot, controller: Controller) -> MLP:
-    sizes = (controller.law.input_count, *design.HIDDEN, 1)
+    sizes = (controller.law.input_count, *design.VALUE_HIDDEN, 1)
     return MLP.from_weights(sizes, "sigmoid", snapshot["value"])
-
-
-def _collapsed(values: Array) -> bool:
-    """Whether nearly every state has the value of a failure, so that no action looks better."""
-    return not np.quantile(values, 0.02) < SATURATED
 
 
 def _forecasts(model: Model, episode: Episode, horizon: int = 20) -> list[dict[str, object]]:

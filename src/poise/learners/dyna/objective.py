@@ -5,6 +5,7 @@ value 1, so that it is worse than never reaching the goal.
 """
 
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,9 +14,15 @@ from poise.formula import Sheet, Value, total
 from poise.learners.model import Model
 from poise.task import Ending, Task
 from poise.task.costs import error, judge, switching
-from poise.learners.dyna.tune import T
+
+Amount = TypeVar("Amount", Value, Array, float)
 
 STEP = 0.5
+LEARNED_STEP = 0.9  # the dearest step of a cost that is learned
+TIME_SHARE = 0.7  # of the cost of a fixed target; the rest is distance
+TRACKING_TIME_SHARE = 0.15  # of that of a moving one, where the integrated error counts
+ROUGHNESS = 0.03  # what moving the commands across their ranges costs, in steps
+MARGIN = 0.2  # of the way from a limit to the target, plus the model's error
 
 
 @dataclass(frozen=True)
@@ -29,15 +36,15 @@ class Objective:
     @property
     def discount(self) -> float:
         steps = self.task.episode_steps
-        usual = 1 - 1 / np.clip(steps / 2, 10, max(T("far", 60), steps / 5))
+        usual = 1 - 1 / np.clip(steps / 2, 10, max(60, steps / 5))
         return float(min(self.task.discount or usual, 0.999))
 
-    def share(self, cost: Value | Array | float) -> Value | Array | float:
-        """Map a cost that the model learned to between 0 and `STEP`; after an ending it is 0."""
+    def share(self, cost: Amount) -> Amount:
+        """Map a learned cost to between 0 and `LEARNED_STEP`. After an ending, it is 0."""
         low, high = self.model.costs
         if self.model.endings or self.task.goal == "terminal":
             low, high = min(low, 0), max(high, 0)
-        return (cost - low) * (T("gstep", 0.9) / (high - low or 1))
+        return (cost - low) * (LEARNED_STEP / (high - low or 1))
 
     def write(self, sheet: Sheet) -> None:
         """Set `cost`, `stop` and, for an episode that stops, its `final` value."""
@@ -51,6 +58,8 @@ class Objective:
             cost = self.share(sheet["learned cost"]) + self._straying(sheet)
         else:
             cost = STEP * (self._tracking(sheet) + self._roughness(sheet)) + self._straying(sheet)
+        if task.goal == "terminal":  # close is not enough
+            cost += 0.2 * STEP * (1 - sheet["in_goal"])
         sheet["final"] = failed
         sheet["cost"] = cost + self._crowding(sheet)
 
@@ -63,7 +72,7 @@ class Objective:
             off, span = error(sheet, task, name), float(np.ptp(spans[name]))
             unit = sensor.tolerance or span / 50
             weight = sensor.weight if by_distance else sensor.weight / unit
-            errors.append(weight * _soft_abs(off, T("huber", 0.1) * unit))
+            errors.append(weight * _soft_abs(off, 0.1 * unit))
             farthest += weight * span / (2 if sensor.period else 1.5)
             if sensor.tolerance:
                 inside *= _bump(off / sensor.tolerance)
@@ -71,37 +80,33 @@ class Objective:
             if sensor.rate_tolerance:
                 inside *= _bump(sheet["rate", name, 1] / sensor.rate_tolerance)
         moving = any(sensor.target_range for sensor in task.sensors.values())
-        timed = (
-            0 if by_distance else T("tm", 0.15) if moving and not task.cost.kind else T("tf", 0.7)
-        )
+        timed = TRACKING_TIME_SHARE if moving and not task.cost.kind else TIME_SHARE
+        timed *= not by_distance
         return timed * (1 - inside) + (1 - timed) / farthest * total(sheet, errors)
 
     def _roughness(self, sheet: Sheet) -> Value:
         moves = [
-            _soft_abs(
-                (sheet["command", name] - sheet["previous", name]) / np.ptp(a.bounds), T("mh", 0.02)
-            )
+            _soft_abs((sheet["command", name] - sheet["previous", name]) / np.ptp(a.bounds), 0.02)
             for name, a in self.task.actuators.items()
             if a.range
         ]
-        return T("move", 0.03) / max(len(moves), 1) * total(sheet, moves) + switching(
-            sheet, self.task
-        )
+        return ROUGHNESS / max(len(moves), 1) * total(sheet, moves) + switching(sheet, self.task)
 
     def _crowding(self, sheet: Sheet) -> Value:
         """Rises towards each limit, over a margin that is wider while the model is poor."""
-        share = min(T("m0", 0.2) + T("m1", 1.0) * self.model.error, 0.5)
+        share = min(MARGIN + self.model.error, 0.5)
         parts = []
         for (name, sensor), span in zip(self.task.sensors.items(), self.spans, strict=True):
             if sensor.limits:
                 inner = sensor.targets or (span.mean(), span.mean())
                 for limit, safest in zip(sensor.limits, inner, strict=True):
                     if np.isfinite(limit) and limit != safest:
-                        margin = (
-                            share * np.sign(limit - safest) * min(abs(limit - safest), np.ptp(span))
-                        )
+                        margin = share * np.clip(limit - safest, -np.ptp(span), np.ptp(span))
                         parts.append(_wall((sheet["reading", name] - limit) / margin + 1))
-        return T("wall", 1.0) * total(sheet, parts)
+            for limit in sensor.rate_limits or ():
+                if np.isfinite(limit) and limit:
+                    parts.append(_wall((sheet["rate", name, 1] / limit - 1) / share + 1))
+        return total(sheet, parts)
 
     def _straying(self, sheet: Sheet) -> Value:
         """Rises where the model has no data to go by."""
@@ -128,7 +133,7 @@ def _soft_abs(value: Value, width: float) -> Value:
 
 def _bump(z: Value) -> Value:
     """1 at 0, about a half at ±1, and soon nearly 0."""
-    return 1 / (1 + z * z * (T("b2", 0.5) + T("b4", 1.0) * z * z))
+    return 1 / (1 + z * z * (0.5 + z * z))
 
 
 def _wall(depth: Value) -> Value:

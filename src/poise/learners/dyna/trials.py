@@ -33,7 +33,7 @@ class Trials:
     def __init__(self, task: Task, model: Model, episodes: Sequence[Episode], seed: int) -> None:
         self.task, self.model, self.episodes, self.seed = task, model, episodes, seed
         self.steps = min(task.episode_steps * (2 if task.has_goal_set else 1), LONGEST)
-        self._plant = ModelPlant(model, episodes, gain=0.05)
+        self._plant = ModelPlant(model, episodes, gain=0.05, hush=True)
 
     def run(self, controller: Controller, starts: int) -> Trial:
         """Share the starts among the nets of the model's ensemble."""

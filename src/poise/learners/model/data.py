@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from poise.arrays import Array
+from poise.arrays import Array, Indices
 from poise.control.episode import Episode, Replay
 from poise.formula import Cells
 from poise.task import Task
@@ -61,15 +61,6 @@ def candidates(task: Task, longest: int) -> list[list[Feature]]:
     return [present, delayed, plain, rich]
 
 
-def changes(task: Task, before: Array, after: Array) -> Array:
-    """Return `after` less `before`, the short way round; the last axis is the sensors."""
-    change = after - before
-    for index, sensor in enumerate(task.sensors.values()):
-        if sensor.period:
-            change[..., index] -= sensor.period * np.round(change[..., index] / sensor.period)
-    return change
-
-
 class Steps:
     """Episodes side by side, with a column for each step: the memory when its command went out."""
 
@@ -100,7 +91,7 @@ class Steps:
         board[[self.replay.cells["command", name] for name in self.task.actuators]] = self.commands
         return self.replay.states(board)
 
-    def board(self, cells: Cells, columns: np.ndarray) -> Array:
+    def board(self, cells: Cells, columns: Indices) -> Array:
         """Return the memory of some steps, on a single-precision board with other cells."""
         board = np.zeros((len(cells), len(columns)), np.float32)
         shared = [key for key in self.replay.cells if key in cells]

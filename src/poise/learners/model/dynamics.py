@@ -109,8 +109,13 @@ class Stepper:
             reading = sheet["reading", name] + output + (1 - sheet["hush"]) * sheet["noise", name]
             sheet["reading", name] = reading.clip(*model.reading_bounds[index])
 
-    def shuffle_noise(self, board: Array, rng: np.random.Generator) -> None:
-        """Let each plant go on from a random place in the record of noise."""
+    def shuffle_noise(self, board: Array, rng: np.random.Generator, *, hush: bool) -> None:
+        """Let each plant go on from a random place in the record of noise.
+
+        With `hush`, each gets a random part of it. Some of the noise is the model's own error, and
+        a controller must neither give up because of it nor need it to get out of a rut.
+        """
+        board[self.cells["hush"]] = hush * rng.random(board.shape[1])
         board[self._place] = rng.integers(self.dynamics.noise.shape[1], size=board.shape[1])
 
     def step(

@@ -93,7 +93,7 @@ def _varied(rows: Array, rng: np.random.Generator) -> Indices:
     anchors = points[:, rng.permutation(count)[:200]]
     squares = (points**2).sum(axis=0)[:, None] - 2 * points.T @ anchors + (anchors**2).sum(axis=0)
     apart = np.partition(squares, 2, axis=1)[:, 2]
-    chance = (apart / (np.quantile(apart, 0.7) + 1e-12)).clip(0.1, 1)
+    chance = (apart / (np.quantile(apart, 0.7) + 1e-12)).clip(0.25, 1)
     return np.flatnonzero(rng.random(count) < chance * min(1, MOST_FITTED / chance.sum()))
 
 

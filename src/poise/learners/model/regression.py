@@ -36,9 +36,10 @@ class Regression:
         net, held_out = self.net(bare, rng)
         # Each output of the net counts only as far as it explains steps that it has not seen.
         guess, truth = net.forward(x[:, held_out]), residuals[:, held_out]
-        scales = ((guess * truth).sum(axis=1) / ((guess**2).sum(axis=1) + 1e-30)).clip(0, spread)
-        gain = truth.var(axis=1) - (truth - scales[:, None] * guess).var(axis=1)
-        scales *= gain > 0.1 * truth.var(axis=1) + exact**2
+        options = np.array([0, 0.5, 1])[:, None] * spread
+        misses = np.abs(truth - options[:, :, None] * guess).mean(axis=2)
+        misses[0] = 0.95 * misses[0] - exact / 2
+        scales = np.choose(misses.argmin(axis=0), options)
         if not scales.any():
             return [bare]
         noise = self._noise(residuals - scales[:, None] * net.forward(x))
@@ -47,7 +48,7 @@ class Regression:
     def net(self, dynamics: Dynamics, rng: np.random.Generator) -> tuple[MLP, Indices]:
         """Fit a net to the standardised residuals. Return it, and the steps held out of that."""
         x, residuals = (rows[:, self.some] for rows in self._residuals(dynamics))
-        y = residuals / (residuals.std(axis=1, keepdims=True) + 1e-30)
+        y = (residuals / (residuals.std(axis=1, keepdims=True) + 1e-30)).clip(-5, 5)
         held_out = (np.arange(len(self.some)) // 5 + rng.integers(6)) % 6 == 0
         net = MLP((len(x), 32, 32, len(y)), seed=rng, output="linear", spread=None)
         (first, offsets), _, (last, _) = net.layers()

@@ -28,7 +28,9 @@ class ModelPlant:
         *,
         gain: float = 0.0,
         load: float = 0.0,
+        hush: bool = False,
     ) -> None:
+        self._hush = hush
         self.model, self.member, self._errors = model, member, {"gain": gain, "load": load}
         self._task = task = model.dynamics.task
         self._stepper, self._readings, self._commands = open_loop(model.dynamics)
@@ -41,7 +43,7 @@ class ModelPlant:
         rng = np.random.default_rng(seed)
         cells = self._stepper.cells
         self._board = self._steps.board(cells, rng.choice(self._starts, count))
-        self._stepper.shuffle_noise(self._board, rng)
+        self._stepper.shuffle_noise(self._board, rng, hush=self._hush)
         for name, values in start.items():
             for key in cells.keys() & {("reading", name), ("last", name)}:
                 self._board[cells[key]] = values
