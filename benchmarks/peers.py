@@ -104,7 +104,7 @@ def sac(seed, steps):
 
 
 def pendulum(seed, steps):
-    """The defaults but for the rate. The score is the mean return over the reset seeds 1000 to 1019."""
+    """Default settings but for the rate; the mean return over the reset seeds 1000 to 1019."""
     model = SAC("MlpPolicy", "Pendulum-v1", learning_rate=1e-3, seed=seed)
     envs = gymnasium.make_vec("Pendulum-v1", 20)
 

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 import tomli_w
-from poise.plants.python import ClassPlant
 from sketches import TANK, sketch
 
 import poise
 from poise.errors import InputError, PlantError
 from poise.plants import is_live, open_plant, open_task
+from poise.plants.python import ClassPlant
 
 RIG = """
 from __future__ import annotations
