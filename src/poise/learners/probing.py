@@ -62,7 +62,8 @@ class Probe:
             if actuator.authority:
                 centre[index] = controller.board[controller.circuit.cells["baseline", name, 1], 0]
                 reach[index] = actuator.authority
-        return (centre + reach * shares).clip(self._middle - self._half, self._middle + self._half)
+        commands: Array = centre + reach * shares
+        return commands.clip(self._middle - self._half, self._middle + self._half)
 
     def _draw(self) -> None:
         rng, count, step = self.rng, len(self._shares), len(self._sent)

@@ -40,8 +40,8 @@ def settled(candidates: Sequence[Candidate]) -> bool:
     recent = candidates[-4:]
     return (
         len(recent) == 4
-        and all(candidate.promising for candidate in recent)
         and all(candidate.proved for candidate in recent[:-1])
+        and recent[-1].trial.score.successes != 0
         and sum(candidate.progress for candidate in recent[1:]) < PROGRESS
     )
 
@@ -100,6 +100,8 @@ def _trouble(best: Candidate, model: Model, played: list[bool], curious: bool) -
             "Every step so far had the same reward. Give it more episodes, or a reward that guides."
         )
     sure = (result.successes or result.starts) - result.limit_hits >= GOOD_SHARE * result.starts
+    if played[-3:] == [True] * 3:  # the plant has the last word
+        return None
     if best.promising and sum(played[-3:]) >= min(len(played), 1 if sure else 2):
         return None
     if model.error > POOR_MODEL:

@@ -30,7 +30,8 @@ class Rollout:
     @property
     def alive(self) -> Array:
         """The chance of getting to each state."""
-        return np.cumprod(np.vstack([np.ones_like(self.stop[0]), 1 - self.stop]), axis=0)
+        chances: Array = np.vstack([np.ones_like(self.stop[0]), 1 - self.stop])
+        return chances.cumprod(axis=0)
 
     def returns(self, values: Array, discount: float, trace: float) -> Array:
         """Return each state's lambda-return, given the `values` of all the states."""

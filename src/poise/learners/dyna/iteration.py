@@ -110,7 +110,7 @@ class Iteration:
         dream, policy, steps = self.dream, self.policy, len(rollout.cost)
         weight = rollout.alive * self.discount ** np.arange(steps + 1, dtype=np.float32)[:, None]
         slope, gradient = np.zeros_like(trail[-1]), np.zeros_like(policy.weights)
-        ahead = weight[-1:] / (1 - self.discount)
+        ahead = np.asarray(weight[-1:] / (1 - self.discount), np.float32)
         slope[dream.inputs] = self.value.backward(rollout.inputs[-1], ahead)
         commands = slice(dream.outputs.stop - len(dream.law.continuous), dream.outputs.stop)
         for step in reversed(range(steps)):

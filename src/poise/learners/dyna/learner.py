@@ -187,7 +187,7 @@ def values(snapshot: Snapshot, controller: Controller) -> Array:
     net = design.carry_over(
         _value_net(snapshot, newest), newest.law.features, controller.law.features
     )
-    return net.forward(controller.inputs)[0]
+    return net.predict(controller.inputs.T)
 
 
 def _value_net(snapshot: Snapshot, controller: Controller) -> MLP:

@@ -39,8 +39,8 @@ class Trials:
         """Share the starts among the nets of the model's ensemble."""
         task, members = self.task, max(1, len(self.model.dynamics.nets))
         played = []
-        for self._plant.member in range(members):  # noqa: B020
-            seed = self.seed + self._plant.member
+        for member in range(members):
+            self._plant.member, seed = member, self.seed + member
             played += run_test(
                 task, self._plant, controller, starts=starts // members, steps=self.steps, seed=seed
             )

@@ -96,5 +96,5 @@ class Steps:
         board = np.zeros((len(cells), len(columns)), np.float32)
         shared = [key for key in self.replay.cells if key in cells]
         rows = [self.replay.cells[key] for key in shared]
-        board[[cells[key] for key in shared]] = self.memory[np.ix_(rows, columns)]
+        board[[cells[key] for key in shared]] = self.memory[:, columns][rows]
         return board

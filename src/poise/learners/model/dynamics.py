@@ -126,7 +126,7 @@ class Stepper:
         *,
         noisy: bool = True,
     ) -> None:
-        """Step with one net of the ensemble, or their mean. `trail` collects what `step_back` needs."""
+        """Step with one net of the ensemble, or their mean. `step_back` needs the `trail`."""
         nets = self.dynamics.nets
         if noisy:
             board[self.noise] = self.dynamics.noise.take(board[self._place].astype(np.intp), axis=1)

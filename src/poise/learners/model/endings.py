@@ -19,7 +19,7 @@ class Endings:
 
     def chances(self, readings: Array) -> Array:
         """Return how likely each kind of ending is at these readings."""
-        return self.net.forward((readings - self.centre) / self.scale)
+        return self.net.forward(np.asarray((readings - self.centre) / self.scale, np.float32))
 
 
 def fit_endings(readings: Array, ended: Mask, costs: Array, rng: np.random.Generator) -> Endings:
@@ -36,6 +36,7 @@ def fit_endings(readings: Array, ended: Mask, costs: Array, rng: np.random.Gener
     net = MLP((len(readings), 24, len(labels)), seed=rng, spread=None)
     x, y = ((readings - centre) / scale)[:, chosen], labels[:, chosen].astype(np.float32)
     adam = Adam(net, decay=0.01)
-    for adam.rate in (2e-2, 5e-3):  # noqa: B020
+    for rate in (2e-2, 5e-3):
+        adam.rate = rate
         adam.train(x, y, rng, epochs=1 + 200_000 // len(chosen), batch=128, loss="cross-entropy")
     return Endings(net, centre, scale, np.array([costs[label].mean() for label in labels]))

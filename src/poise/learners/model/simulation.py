@@ -14,7 +14,8 @@ class ModelPlant:
     """Starts where the episodes started, or for logs anywhere in them.
 
     `member` picks one net of the ensemble in place of their mean. Each plant's actuators are off
-    by a gain error and a load of up to `gain` and `load`, as shares of the command and half its span.
+    by a gain error of up to `gain`, and by a load of up to `load` times half their span. With
+    `hush`, each plant gets a random part of the noise.
     """
 
     batched = True
