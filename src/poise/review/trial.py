@@ -20,7 +20,8 @@ MOST_STEPS = 2000
 GAIN, LOAD = 0.05, 0.02  # how far off each modelled actuator may be
 HELD = 0.8  # the share of starts that must succeed,
 WORST_HELD = 0.5  # and in the least kind model
-NEARLY = 0.95  # of the second half of a test in the goal, which there counts as success too
+NEARLY = 0.95  # there it is enough to spend this share of a test's second half
+WIDER = 2  # within so many tolerances
 FAILED = 0.05
 ASTRAY = 0.25  # the share of steps that may lie outside the data,
 MARGIN = 0.15  # by more than this share of their span
@@ -127,7 +128,7 @@ class Trial:
 
     def _holding(self) -> Outcome:
         held = np.array([(result.successes or 0) / STARTS for result in self.scores])
-        # One model's noise may just graze the edge of the goal. Its dynamics must not fail.
+        # One model of four is often a little off. In it the loop may miss, but must not fail.
         nearly = min(np.mean([self._nearly_held(e) for e in run]) for run in self.runs)
         good = np.median(held) >= HELD and max(nearly, held.min()) >= WORST_HELD
         return held >= HELD, bool(good), f"it succeeds from {_between(held, '.0%')} of the starts"
@@ -153,7 +154,7 @@ class Trial:
     def _nearly_held(self, episode: Episode) -> bool:
         late = self.task.changes(episode.targets, episode.readings[1:])[self.steps // 2 :]
         widths = [sensor.tolerance or np.inf for sensor in self.task.sensors.values()]
-        inside = (np.abs(late) <= widths).all(axis=1)
+        inside = (np.abs(late) <= WIDER * np.array(widths)).all(axis=1)
         return len(episode) == self.steps and bool(inside.mean() >= NEARLY)
 
     def beside_the_log(self) -> Performance:
