@@ -73,6 +73,39 @@ def run(seed: int) -> tuple[dict, pd.DataFrame]:
     return row, pd.DataFrame(curve).drop(columns=["starts", "mean_return", "mean_reward"])
 
 
+def markdown(table: pd.DataFrame) -> str:
+    def spread(column, digits):
+        return f"{table[column].mean():.{digits}f} ({table[column].std():.{digits}f})"
+
+    def line(*cells):
+        return f"| {' | '.join(map(str, cells))} |"
+
+    def outcome(name, prefix, episode):
+        successes = table[f"{prefix}successes"].dropna()
+        perfect = f"{(successes == 100).sum()} of {len(successes)}"
+        held = f"{successes.mean():.1f}, {successes.min():.0f}"
+        return line(name, perfect, held, spread(episode, 0), spread(f"{prefix}outside", 2))
+
+    lines = [
+        "| | Runs that hold all 100 starts | Starts held: mean, worst | Episode | Seconds outside |",
+        "|---|--:|--:|--:|--:|",
+        line("Published", "10 of 10", "100, 100", "392 (80.7)", "3.23 (0.16)"),
+        outcome("Best in the tests", "", "episode"),
+        outcome("The same, on fresh starts", "fresh_", "episode"),
+        outcome("Chosen without tests, on fresh starts", "rerun_", "rerun_episode"),
+        "",
+        "| Seed | Best episode | Held | Outside (s) | Fresh: held | Fresh: outside (s) "
+        "| Without tests: held | Last controller: held | Plant time (min) | Rail hits |",
+        "|--:" * 10 + "|",
+    ]
+    for row in table.itertuples():
+        tested = row.episode, row.successes, f"{row.outside:.2f}"
+        confirmed = row.fresh_successes, f"{row.fresh_outside:.2f}", f"{row.rerun_successes:.0f}"
+        rest = row.last_successes, f"{row.plant_seconds / 60:.0f}", row.rail_hits
+        lines.append(line(row.Index, *tested, *confirmed, *rest))
+    return "\n".join(lines)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -87,7 +120,7 @@ def main() -> None:
             pd.DataFrame([row]).to_csv(path, index=False)
             print(row, flush=True)
     table = pd.concat(map(pd.read_csv, sorted(options.folder.glob("row-*.csv")))).set_index("seed")
-    print(pd.concat([table, table.astype(float).agg(["mean", "std"])]).round(2).to_string())
+    print(markdown(table.sort_index()))
 
 
 if __name__ == "__main__":

@@ -104,10 +104,14 @@ def tasks():
 
 
 def long():
-    result = command("learn cartpole --learner nfq --episodes 500 --json")
+    result = command("learn cartpole --learner nfq --episodes 500 --out long --json")
     facts = json.loads(result["out"])
     print(f"500 episodes: {facts['learn_seconds']:.0f} s of learning; in all {costs(result)}")
     print(f"  {facts['plant_steps']:,} plant steps. {facts['verdict']}")
+    task = open_task("cartpole")
+    controller = poise.load("long")
+    tests = run_test(task, open_plant(task), controller, starts=100, steps=400, seed=1000)
+    print(f"  episode {facts['chosen_episode']} on fresh starts: {score(task, tests, 400)}")
 
 
 if __name__ == "__main__":

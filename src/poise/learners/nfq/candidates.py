@@ -15,6 +15,7 @@ from poise.task import Ending, Task
 from poise.words import counted
 
 KEPT = 16
+RERUNS_EACH = 6  # one candidate is in the running for every so many reruns that are left
 EVIDENCE = 3  # fewer episodes than this prove nothing
 
 
@@ -47,7 +48,10 @@ class Candidate:
     def rank(self, doubt: int = 0) -> tuple[float, ...]:
         """Sorts the better first. `doubt` adds episodes that did not succeed."""
         means = -self.successes / (self.plays + doubt), self.limit_hits / self.plays
-        return *means, self.cost / self.plays, -self.episode
+        cost = self.cost / self.plays
+        if self.successes and cost > 0:
+            cost /= self.episode + 1  # an early success is more often luck than a late one
+        return *means, cost, -self.episode
 
     def is_good(self, task: Task) -> bool | None:
         """Return None if its episodes show neither that it is good nor that it is poor."""
@@ -93,7 +97,7 @@ def shortlist(candidates: Sequence[Candidate], played: Candidate) -> list[Candid
 
 def next_rerun(candidates: Sequence[Candidate], left: int) -> Candidate:
     """Return the least tried of the best few. They get fewer as the `left` reruns run out."""
-    return min(candidates[: max(2, math.ceil(left / 3))], key=lambda each: each.plays)
+    return min(candidates[: max(2, math.ceil(left / RERUNS_EACH))], key=lambda each: each.plays)
 
 
 def winner(candidates: Sequence[Candidate]) -> Candidate:
