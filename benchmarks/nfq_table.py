@@ -87,7 +87,7 @@ def markdown(table: pd.DataFrame) -> str:
         return line(name, perfect, held, spread(episode, 0), spread(f"{prefix}outside", 2))
 
     lines = [
-        "| | Runs that hold all 100 starts | Starts held: mean, worst | Episode | Seconds outside |",
+        "| | Runs that hold all starts | Starts held: mean, worst | Episode | Seconds outside |",
         "|---|--:|--:|--:|--:|",
         line("Published", "10 of 10", "100, 100", "392 (80.7)", "3.23 (0.16)"),
         outcome("Best in the tests", "", "episode"),
