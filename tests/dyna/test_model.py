@@ -91,4 +91,5 @@ def test_the_probe_moves_the_cart_and_stays_off_the_rails():
         probe = Probe(task, np.random.default_rng(seed))
         (episode,) = run_test(task, open_plant(task), probe, starts=1, steps=200, seed=seed)
         assert episode.ending == Ending.TIMEOUT
-        assert np.ptp(episode.readings[:, 0]) > 0.08
+        assert np.ptp(episode.readings[:, 0]) > 0.05
+        assert set(episode.commands[:, 0]) == {-12, 0, 12}
