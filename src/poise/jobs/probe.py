@@ -16,6 +16,7 @@ from poise.plants.opening import TaskSource
 from poise.task.schema import MAX_STEPS
 
 USUAL_SECONDS, FEWEST_STEPS = 3.0, 2
+LATE_SHARE = 0.1  # of the interval: more jitter than this is much noise in a rate
 SLOW_SHARE = 0.5  # of the interval: reading for longer leaves too little for writing
 
 
@@ -81,6 +82,11 @@ def probe(
         warnings.append(
             f"Readings do not keep up with the interval of {task.interval:g} s. Lengthen it, or "
             "make the device or the link faster."
+        )
+    if clock.lateness.quantile(0.9) > LATE_SHARE * task.interval:
+        warnings.append(
+            "Steps often start late, which makes rates noisy. Stop other work on this computer, "
+            "raise Poise's priority, or lengthen the interval."
         )
     spans = np.hstack([readings, lowest, highest]).tolist()
     return Probed(
