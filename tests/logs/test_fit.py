@@ -15,7 +15,7 @@ from poise.control.controller import Controller
 from poise.control.law import Law
 from poise.control.loop import run_test
 from poise.control.scores import score
-from poise.learners import Choice
+from poise.learners.protocol import Choice
 from poise.plants import open_plant, open_task
 from poise.review import Evidence, judge
 from poise.store.logs import read_logs

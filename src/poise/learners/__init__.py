@@ -1,19 +1,24 @@
 """The learning methods, behind one protocol. Importing this is cheap, as `poise --help` needs."""
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from poise.errors import InputError, suggest
-from poise.learners.names import DEFAULT, LEARNERS
 
 if TYPE_CHECKING:
-    from poise.learners.protocol import Choice, Learner
-else:
+    from poise.learners.protocol import Learner
 
-    def __getattr__(name: str) -> Any:
-        if name in ("Choice", "Learner"):
-            return getattr(importlib.import_module(f"{__name__}.protocol"), name)
-        raise AttributeError(name)
+DEFAULT = "nfq-dyna"
+LEARNERS = {  # imported on use, so that a run compiles only what it needs
+    "nfq-dyna": "dyna:NFQDyna",
+    "nfq": "nfq:NFQ",
+    "q": "online:QTable",
+    "ng-q": "online:NeuralGasQ",
+    "gng-q": "online:GrowingGasQ",
+    "adhdp": "online:ADHDP",
+    "random": "online:RandomAgent",
+    "pid": "pid:PID",
+}
 
 
 def learner_class(name: str) -> "type[Learner]":
@@ -22,6 +27,3 @@ def learner_class(name: str) -> "type[Learner]":
     module, attribute = LEARNERS[name].split(":")
     found: type[Learner] = getattr(importlib.import_module(f"{__name__}.{module}"), attribute)
     return found
-
-
-__all__ = ["DEFAULT", "LEARNERS", "Choice", "Learner", "learner_class"]

@@ -12,7 +12,7 @@ from poise.control.controller import Controller
 from poise.control.episode import Episode
 from poise.control.loop import Observer, Policy
 from poise.errors import InputError, suggest
-from poise.learners.names import LEARNERS
+from poise.learners import LEARNERS
 from poise.task import Config, Task, validate
 
 Snapshot = Mapping[str, NDArray[Any]]

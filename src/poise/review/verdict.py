@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from poise.learners import Choice
+from poise.learners.protocol import Choice
 from poise.review.data import review_coverage, review_ranges
 from poise.review.dynamics import review_forecasts, review_memory, review_noise, review_pace
 from poise.review.evidence import Evidence
