@@ -67,7 +67,9 @@ def choose(candidates: Sequence[Candidate], trials: Trials, curious: bool) -> Ch
         older = PROGRESS / 3 * (newest - candidate.episode)  # it has learned from less
         # One that has not been on the plant is judged by its last forebear that has.
         known = [c.proved for c in candidates[: index + 1] if c.proved is not None]
-        return results[index].loss + DOUBT * (known[-1:] == [False]) + older
+        # The model of its own time is a second opinion.
+        both = (2 * results[index].loss + candidate.trial.loss) / 3
+        return both + DOUBT * (known[-1:] == [False]) + older
 
     index = min(reversed(range(len(candidates))), key=loss)
     best = Candidate(candidates[index].controller, candidates[index].episode, results[index], 0)

@@ -48,7 +48,7 @@ def choose_features(task: Task, model: Model, first: Sequence[Episode]) -> list[
 
     past = [f for f in model.simplest.features if f.kind in MEMORY and f.steps]
     # With these filters a continuous controller can see through noise, and notice a load.
-    tracking = [name for name, sensor in task.controlled.items() if not sensor.period]
+    tracking = list(task.controlled)
     if any(actuator.range for actuator in task.actuators.values()):
         past += [Feature(kind="rate", of=name, steps=span) for name in tracking for span in FILTERS]
     for name, actuator in task.actuators.items():

@@ -15,7 +15,10 @@ COLUMNS = 512  # of a round; with continuous commands a round is several smaller
 BRANCHED_STEPS = 18_000  # spent in a round on trying every action
 RENEWED = 0.4  # the share of the rollouts that start over after a round
 FIRST_HORIZON = 0.2  # of the full one, for fresh nets
-SATURATED = 3  # an output beyond this is pulled back, since its command no longer responds
+# A saturated command no longer responds, which traps the policy. So an output beyond a size is
+# pulled back with a strength: firmly while a way to the goal is sought, and then just a little.
+SEEKING, REFINING = (1.5, 0.3), (3.0, 0.03)
+GENTLE = 0.4  # of the usual rates
 
 
 class Iteration:
@@ -28,16 +31,18 @@ class Iteration:
         self._choice_steps = Adam(policy, decay=0.01)
         self._command_steps = Adam(policy)
 
-    def run(self, rounds: int, pace: float = 1.0, *, fresh: bool = False) -> None:
-        """Iterate with learning rates that fall from `pace` times the usual ones to almost 0.
+    def run(self, rounds: int, *, fresh: bool = False, gently: bool = False) -> None:
+        """Iterate with learning rates that fall to almost 0.
 
-        For `fresh` nets the horizon starts short, so that holding the goal is learned first.
+        For `fresh` nets that choose among levels the horizon starts short, so that holding the
+        goal is learned first. A policy that works is changed `gently`, so that it stays good.
         """
         dream, law = self.dream, self.dream.law
         count, steps = COLUMNS, STEPS
         if law.continuous:
             rounds, count, steps = 4 * rounds, count // 4, steps + dream.model.dead_time
-        board = dream.fresh(count)
+        board, pace = dream.fresh(count), GENTLE if gently else 1.0
+        fresh = fresh and not law.continuous
         for turn in range(rounds):
             share = pace * min(1.0, 2.02 - 2 * (turn + 1) / rounds, (turn + 1) / 4)
             self._value_steps.rate = RATE * max(share, 0.1)
@@ -51,7 +56,7 @@ class Iteration:
             if law.choices:
                 self._improve_choices(np.hstack(trail[::2]), rollout)
             if law.continuous:
-                self._improve_commands(trail, rollout)
+                self._improve_commands(trail, rollout, *(REFINING if gently else SEEKING))
             dream.renew(board, rollout, RENEWED)
 
     def _fit_values(self, rollout: Rollout) -> None:
@@ -105,7 +110,9 @@ class Iteration:
             )
             last_layer *= -1
 
-    def _improve_commands(self, trail: list[Array], rollout: Rollout) -> None:
+    def _improve_commands(
+        self, trail: list[Array], rollout: Rollout, free: float, pull: float
+    ) -> None:
         """Follow the gradient of the rollout's costs and last value, back through the model."""
         dream, policy, steps = self.dream, self.policy, len(rollout.cost)
         weight = rollout.alive * self.discount ** np.arange(steps + 1, dtype=np.float32)[:, None]
@@ -120,7 +127,7 @@ class Iteration:
             size = np.abs(slope[commands]).max(axis=0) + 1e-20
             usual, outputs = size.mean(), board[commands]
             slope *= np.minimum(1, 10 * usual / size)
-            slope[commands] += 0.03 * usual * (outputs - outputs.clip(-SATURATED, SATURATED))
+            slope[commands] += pull * usual * (outputs - outputs.clip(-free, free))
             through = policy.backward(board[dream.inputs], slope[dream.outputs], gradient)
             slope[dream.inputs] += through
             slope[dream.outputs] = 0

@@ -109,8 +109,10 @@ class NFQDyna(Learner):
         old, new, head = last.controller.law.features, dream.law.features, last.controller.head
         assert isinstance(head, MLP)
         value, policy = (design.carry_over(net, old, new) for net in (self._value, head))
-        if last.promising and (turn or last.proved):  # gently, so that it stays good
-            Iteration(dream, value, policy).run(1 + rounds * 2 // 3, pace=0.4)
+        # Without a goal set nothing says that a controller works, so the first few are bold.
+        known = self.task.has_goal_set or len(self._candidates) > 3
+        if known and last.promising and (turn or last.proved):
+            Iteration(dream, value, policy).run(1 + rounds * 2 // 3, gently=True)
         else:
             Iteration(dream, value, policy).run(rounds)
         # If nearly every state has the value of a failure, no action looks better than another.

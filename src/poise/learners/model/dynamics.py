@@ -32,21 +32,7 @@ class Dynamics:
     sensor's noise cancels over the next steps, while a gust lasts."""
     output_bounds: Array  # (outputs, 2)
     reading_bounds: Array  # (sensors, 2): far outside the data, where the model's plant is held
-
-    @property
-    def dead_time(self) -> int:
-        """The steps until the slowest actuator's command has its strongest effect."""
-        effects = {name: {0: 0.0} for name in self.task.actuators}
-        for polynomial, (low, high) in zip(self.polynomials, self.output_bounds, strict=True):
-            for term, value in polynomial.items():
-                for feature in (self.features[index] for index in term):
-                    if feature.kind == "command":
-                        lags = effects[feature.of]
-                        lags[feature.steps] = lags.get(feature.steps, 0) + abs(value) / (high - low)
-        return max(
-            min(lag for lag, effect in lags.items() if effect >= 0.5 * max(lags.values()))
-            for lags in effects.values()
-        )
+    circles: list[tuple[str, str]]  # cosines and sines, which long rollouts must not let drift
 
 
 class Stepper:
@@ -108,6 +94,10 @@ class Stepper:
             sheet["before", name] = sheet["reading", name]
             reading = sheet["reading", name] + output + (1 - sheet["hush"]) * sheet["noise", name]
             sheet["reading", name] = reading.clip(*model.reading_bounds[index])
+        for a, b in 2 * model.circles:  # two steps of Newton's method for the radius
+            x, y = sheet["reading", a], sheet["reading", b]
+            shrink = 1.5 - (x * x + y * y) / 2
+            sheet["reading", a], sheet["reading", b] = x * shrink, y * shrink
 
     def shuffle_noise(self, board: Array, rng: np.random.Generator, *, hush: bool) -> None:
         """Let each plant go on from a random place in the record of noise.

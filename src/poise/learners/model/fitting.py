@@ -52,13 +52,23 @@ def fit_model(task: Task, episodes: Sequence[Episode], rng: np.random.Generator)
             if fits[-1][0] < CLOSE_ENOUGH:
                 break
     least = min(error for error, _ in fits)
-    error, best = next(fit for fit in fits if fit[0] <= 1.04 * least + CLOSE_ENOUGH / 5)
-    simplest = next(fit for error, fit in fits if error <= NEARLY * least + CLOSE_ENOUGH)
+    error, simplest = next(fit for fit in fits if fit[0] <= NEARLY * least + CLOSE_ENOUGH)
+    best = simplest
+    # More memory sees through a sensor's noise. But if what is missed lasts, as a wind does, more
+    # memory only carries it forward, and would turn every made-up start into a gale.
+    if not _lasting(simplest.noise):
+        error, best = next(fit for fit in fits if fit[0] <= 1.04 * least + CLOSE_ENOUGH / 5)
     if best.nets:
         more = [regression.net(best, rng)[0] for _ in range(MEMBERS - 1)]
         best = replace(best, nets=best.nets + more)
     endings = fit_endings(steps.after, ended, judged.cost, rng) if ended.any() else None
-    return Model(best, simplest, endings, (float(running.min()), float(running.max())), error)
+    costs = float(running.min()), float(running.max())
+    return Model(best, simplest, endings, costs, error, regression.dead_time(simplest))
+
+
+def _lasting(noise: Array) -> bool:
+    """Whether every reading's noise is much like that of the step before."""
+    return bool(np.all((noise[:, 1:] * noise[:, :-1]).sum(axis=1) > 0.3 * (noise**2).sum(axis=1)))
 
 
 def _scaled(task: Task, features: list[Feature], values: Array) -> tuple[list[Feature], Array]:

@@ -21,10 +21,7 @@ class Model:
     endings: Endings | None  # only if the plant reports endings of its own, and has done so
     costs: tuple[float, float]  # the cheapest and the dearest step so far, endings apart
     error: float  # of forecasts over the data, as a share of the error of "nothing changes"
-
-    @property
-    def dead_time(self) -> int:
-        return self.simplest.dead_time
+    dead_time: int  # steps until the slowest actuator's command has had a strong effect
 
     def forecast(self, episode: Episode, starts: Sequence[int] | Indices, horizon: int) -> Array:
         """Run free from some steps of an episode, under its commands.

@@ -1,6 +1,7 @@
 """Fits one step of the model on one set of features."""
 
 from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
 
@@ -61,13 +62,40 @@ class Regression:
             adam.train(x[:, ~held_out], y[:, ~held_out], rng, epochs=epochs, batch=64)
         return net, self.some[held_out]
 
+    def dead_time(self, dynamics: Dynamics) -> int:
+        """Nudge each past command, and see which is the first to change the predictions much."""
+        x, sensors = self._residuals(dynamics)[0][:, self.some], len(self.steps.task.sensors)
+
+        def predict(x: Array) -> Array:
+            y = np.array([evaluate(polynomial, x) for polynomial in dynamics.polynomials])
+            for net in dynamics.nets[:1]:
+                y += dynamics.net_scales[:, None] * net.forward(np.asarray(x, np.float32))
+            scaled: Array = y / (self.y.std(axis=1, keepdims=True) + 1e-30)
+            return scaled[:sensors]
+
+        effects: dict[str, dict[int, float]] = {name: {} for name in self.steps.task.actuators}
+        for feature, nudge in zip(dynamics.features, np.eye(len(x))[:, :, None], strict=True):
+            if feature.kind == "command":
+                moved = predict(x + nudge / 2) - predict(x - nudge / 2)
+                effects[feature.of][feature.steps] = np.abs(moved).mean(axis=1).max()
+        return max(
+            min(lag for lag, effect in lags.items() if effect >= 0.5 * max(lags.values()))
+            for lags in effects.values()
+        )
+
     def _polynomials(self, count: int) -> Dynamics:
         steps, task, features = self.steps, self.steps.task, self.features[:count]
         now = ("value", "sine", "cosine", "error")
         present = np.array([f.kind in now or not f.steps for f in features])
         factors = present | np.array([f.kind == "rate" and f.steps == 1 for f in features])
         x = self.x[:count, self.some]
-        found = [fit_polynomial(x, row[self.some], factors, ~present) for row in self.y]
+        bounds = _reading_bounds(steps)
+        after = steps.after[:, steps.reliable][:, self.some]
+        free = (bounds[:, :1] < after) & (after < bounds[:, 1:])  # a bound hides the law
+        found = []
+        for index, y in enumerate(self.y[:, self.some]):
+            usable = free[index] if index < len(free) and free[index].mean() > 0.3 else slice(None)
+            found.append(fit_polynomial(x[:, usable], y[usable], factors, ~present))
 
         in_terms = (index for polynomial in found for term in polynomial for index in term)
         used = sorted({*np.flatnonzero(present).tolist(), *in_terms})
@@ -84,14 +112,23 @@ class Regression:
             polynomials=polynomials,
             nets=[],
             net_scales=np.zeros(len(self.y)),
-            noise=self._noise(self.y - _predicted(polynomials, self.x[used])),
+            noise=self._noise(self._missed(polynomials, self.x[used])),
             output_bounds=np.vstack([_widened(np.c_[changes, -changes], 1), _widened(cost, 0.1)]),
-            reading_bounds=_reading_bounds(steps),
+            reading_bounds=bounds,
+            circles=_circles(steps),
         )
 
     def _residuals(self, dynamics: Dynamics) -> tuple[Array, Array]:
         x = self.x[[self.features.index(feature) for feature in dynamics.features]]
-        return x, self.y - _predicted(dynamics.polynomials, x)
+        return x, self._missed(dynamics.polynomials, x)
+
+    def _missed(self, polynomials: list[Polynomial], x: Array) -> Array:
+        predicted = np.array([evaluate(polynomial, x) for polynomial in polynomials])
+        before = self.steps.readings[:, self.steps.reliable]
+        low, high = _reading_bounds(self.steps).T[:, :, None] - before
+        predicted[: len(before)] = predicted[: len(before)].clip(low, high)
+        missed: Array = self.y - predicted
+        return missed
 
     def _noise(self, residuals: Array) -> Array:
         """Leave out the rare large misses, such as a collision's: they belong to one place."""
@@ -99,10 +136,6 @@ class Regression:
         usual = 4 * np.quantile(np.abs(missed), 0.8, axis=1, keepdims=True)
         noise = missed.clip(-usual, usual)
         return np.asarray(noise - noise.mean(axis=1, keepdims=True), np.float32)
-
-
-def _predicted(polynomials: list[Polynomial], x: Array) -> Array:
-    return np.array([evaluate(polynomial, x) for polynomial in polynomials])
 
 
 def _widened(rows: Array, share: float) -> Array:
@@ -117,5 +150,15 @@ def _reading_bounds(steps: Steps) -> Array:
     for sensor, span in zip(steps.task.sensors.values(), steps.spans, strict=True):
         known = np.array([[*span, *(sensor.targets or ()), *(sensor.limits or ())]])
         wide = _widened(known[:, np.isfinite(known[0])], 1)[0]
+        if steps.task.rewarded and sensor.working_range:  # an environment's own bounds
+            low, high = sensor.working_range
+            wide = wide.clip(min(low, span[0]), max(high, span[1]))
         bounds.append((-np.inf, np.inf) if sensor.period else wide)
     return np.array(bounds)
+
+
+def _circles(steps: Steps) -> list[tuple[str, str]]:
+    """Return the pairs of readings that are the cosine and the sine of one angle."""
+    moving = [pair for pair in zip(steps.task.sensors, steps.after, strict=True) if np.ptp(pair[1])]
+    pairs = combinations(moving, 2)
+    return [(a, b) for (a, x), (b, y) in pairs if np.abs(x * x + y * y - 1).max() < 1e-4]
