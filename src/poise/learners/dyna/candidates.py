@@ -72,7 +72,9 @@ def choose(candidates: Sequence[Candidate], trials: Trials, curious: bool) -> Ch
         return both + DOUBT * (known[-1:] == [False]) + older
 
     index = min(reversed(range(len(candidates))), key=loss)
-    best = Candidate(candidates[index].controller, candidates[index].episode, results[index], 0)
+    controller = trials.trimmed(candidates[index].controller)
+    trial = trials.run(controller, 300) if controller.law.trims else results[index]
+    best = Candidate(controller, candidates[index].episode, trial, 0)
     result, played = best.trial.score, [c.proved for c in candidates if c.proved is not None]
     reason = f"Of the last {len(candidates)} controllers it did best in the learned model"
     if result.successes is not None:

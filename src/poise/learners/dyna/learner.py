@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -139,8 +139,7 @@ class NFQDyna(Learner):
         trials = Trials(self.task, self._fitted(episodes), episodes, self.seed)
         choice = choose(self._candidates, trials, self._curious)
         self._candidates, self._value = kept  # so that a resumed run goes on as an unbroken one
-        spans = design.working_range(Steps(self.task, thin(episodes), []))
-        return replace(choice, controller=trials.trimmed(choice.controller, spans))
+        return choice
 
     def finished(self) -> bool:
         return not self._curious and settled(self._candidates)

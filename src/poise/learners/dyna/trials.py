@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from poise.arrays import Array
 from poise.control.controller import Controller
 from poise.control.episode import Episode, judge_steps
 from poise.control.law import Trim
 from poise.control.loop import run_test
 from poise.control.scores import Score, score
+from poise.learners.dyna.design import working_range
 from poise.learners.model import Model, ModelPlant
+from poise.learners.model.data import Steps, thin
 from poise.task import Ending, Task
 from poise.task.schedule import plan_targets
 
@@ -57,9 +58,10 @@ class Trials:
         firsts = np.cumsum([0, *map(len, played[:-1])])
         return Trial(result, loss, float(np.quantile(np.add.reduceat(costs, firsts), 0.9)))
 
-    def trimmed(self, controller: Controller, spans: Array) -> Controller:
+    def trimmed(self, controller: Controller) -> Controller:
         """Add the fastest integral action that does no harm, also with the gain off."""
         task, law = self.task, controller.law
+        spans = working_range(Steps(task, thin(self.episodes), []))
         held = {
             name: (sensor.tolerance, float(np.ptp(span)))
             for (name, sensor), span in zip(task.sensors.items(), spans, strict=True)

@@ -1,0 +1,68 @@
+"""Unusual tasks and data must give a controller that acts, not a crash."""
+
+import math
+
+import numpy as np
+import pytest
+from lags import Lag, lag_task, trained
+from sketches import episode
+
+from poise.learners import learner_class
+from poise.task import Ending
+
+
+class Wider(Lag):
+    """The lag, with its commands summed and a second reading that `extra` makes of the first."""
+
+    def __init__(self, extra):
+        super().__init__(noise=0.01)
+        self.extra = extra
+
+    def send(self, commands):
+        super().send(commands.sum(axis=0, keepdims=True))
+
+    def read(self):
+        y = super().read()
+        return np.vstack([y, self.extra(y)])
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"actuators.v.levels": [-1, 0, 1], "actuators.v.min_on": 2, "actuators.v.switch_cost": 1},
+        {
+            "actuators.v.range": [0, 1],
+            "actuators.u.rate_limit": 1,
+            "sensors.y.rate_limits": [-9, 9],
+        },
+        {"actuators.u.baseline": {"reading": "z"}, "actuators.u.authority": 0.5},
+        {"goal": "terminal", "sensors.y.rate_tolerance": 0.2, "discount": 0.5},
+        {"sensors.y.tolerance": None, "sensors.z.limits": [-math.inf, 50]},
+    ],
+)
+def test_every_kind_of_task_learns(keys):
+    task = lag_task({"sensors.z.unit": "%", **keys}, effort=0.02)
+    controller = trained(task, Wider(lambda y: 0.5 * (1 - y)), 2).choose().controller
+    commands = controller.act({"y": 0.0, "z": 0.5})
+    for name, actuator in task.actuators.items():
+        assert actuator.bounds[0] <= commands[name] <= actuator.bounds[1]
+
+
+def test_a_reading_that_never_moved_changes_little_when_it_does():
+    task = lag_task({"sensors.z.unit": "bar"}, effort=0.1)
+    controller = trained(task, Wider(lambda y: np.full_like(y, 3.0)), 1).choose().controller
+    commands = []
+    for z in (3.0, 3.01):
+        controller.reset()
+        commands.append(controller.act({"y": 0.9, "z": z})["u"])
+    assert commands[1] == pytest.approx(commands[0], abs=0.02)
+
+
+@pytest.mark.parametrize("readings", [[5.9, 7], [0, 0], [0, 0, 0, 0], [7, 8, 9]])
+def test_the_shortest_and_dullest_data_are_survived(readings):
+    learner = learner_class("nfq-dyna")(lag_task(effort=0.02), 0)
+    episodes = [episode(readings, ending=Ending.FAILURE if readings[-1] else Ending.TIMEOUT)]
+    learner.learn(episodes)
+    choice = learner.choose(episodes)
+    assert choice.good is False
+    assert -2 <= choice.controller.act({"y": 0.0})["u"] <= 2
