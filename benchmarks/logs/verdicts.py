@@ -1,6 +1,6 @@
 """Fit good and poor logs, and try every controller on the true plant.
 
-    python benchmarks/logs/verdicts.py [--seed 0] [--learner NAME] [--only WORD...]
+    python benchmarks/logs/verdicts.py [--seed 0] [--learner NAME] [--only WORD...] [--quick]
 
 A controller works if at least 16 of 20 starts succeed and none crosses a limit, or if its mean
 return over 20 starts reaches the mark of a Gymnasium environment.
@@ -19,6 +19,9 @@ import poise
 from poise.control.loop import run_test
 from poise.control.scores import score
 from poise.plants import open_plant, open_task
+from poise.review import Evidence, review_data
+from poise.review.verdict import ADVICE
+from poise.store.logs import read_logs
 
 STARTS = 20
 SHOWN = ("prediction", "support", "comparison", "learner")  # with --only
@@ -78,16 +81,27 @@ def works(task, controller):
     return good, f"{result.successes} of {STARTS}"
 
 
+def condemned(task, log, seed):
+    """Return the problems of the data that make the verdict untrusted, whatever the controller."""
+    findings = review_data(Evidence(task, read_logs(task, log), seed))
+    return sorted({finding.topic for finding in findings if finding.level == "problem"} - ADVICE)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--learner", default="nfq-dyna")
     parser.add_argument("--only", nargs="+", default=[""], help="words of the plant or the log")
+    parser.add_argument("--quick", action="store_true", help="fit none that its data condemn")
     options = parser.parse_args()
     rows = []
     print("| Plant | Log | Good | Trusted | Problems | On the plant | Works | CPU s |")
     for name, task, kind, good, log in cases(options.seed):
         if not any(word in f"{name} {kind}" for word in options.only):
+            continue
+        if options.quick and (problems := condemned(task, log, options.seed)):
+            rows.append((good, False, False))
+            print(f"| {name} | {kind} | {good} | False | {', '.join(problems)} | | | |", flush=True)
             continue
         began = time.process_time()
         try:
