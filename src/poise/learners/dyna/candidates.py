@@ -119,10 +119,10 @@ def _trouble(best: Candidate, model: Model, played: list[bool], curious: bool) -
     if result.limit_hits > (1 - GOOD_SHARE) * result.starts:
         return (
             "Even in the model it crosses a limit. Some starts may be beyond saving: look at the "
-            "limits and the actuators' reach, or give it more episodes."
+            "limits and the actuators' reach, or give it more data."
         )
     return (
-        "Even in the model it does not reach and hold the goal. Give it more episodes. If they "
+        "Even in the model it does not reach and hold the goal. Give it more data. If they "
         "do not help, the target may be beyond the actuators' reach, the tolerance too narrow for "
         "the noise or the levels, or the episodes too short."
     )
