@@ -12,8 +12,8 @@ from typing import Annotated
 import typer
 
 import poise
-from poise.cli.output import say
 from poise.errors import PoiseError
+from poise.words import tell
 
 COMMANDS: list[str] = [  # in the order of the help
     "init",
@@ -80,5 +80,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         build()(_spread(sys.argv[1:] if arguments is None else arguments), prog_name="poise")
     except (PoiseError, OSError) as error:
-        say("\n".join([f"Error: {error}", *getattr(error, "__notes__", [])]))
+        tell("\n".join([f"Error: {error}", *getattr(error, "__notes__", [])]))
         sys.exit(error.status if isinstance(error, PoiseError) else 1)

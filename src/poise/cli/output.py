@@ -10,13 +10,11 @@ import typer
 
 from poise.words import tell
 
-say = tell
-
 
 def show(text: str, data: Mapping[str, Any], as_json: bool) -> None:
     """Print a command's result: the words, or with `--json` one object."""
     if as_json:
-        say(text)
+        tell(text)
     typer.echo(json.dumps(data, indent=2, default=str) if as_json else text)
 
 

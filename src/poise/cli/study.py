@@ -7,8 +7,9 @@ import typer
 
 import poise
 from poise.cli.options import Json, Settings, overrides
-from poise.cli.output import say, show, working
+from poise.cli.output import show, working
 from poise.errors import PoiseError
+from poise.words import tell
 
 
 def study(
@@ -52,9 +53,9 @@ def study(
     def progress(done: int, total: int) -> None:
         bar.update(line, completed=done, total=total)
         if not heard:
-            say(f"{total} runs" + (f", of which {done} are already finished." if done else "."))
+            tell(f"{total} runs" + (f", of which {done} are already finished." if done else "."))
         elif bar.disable and 10 * done // total > 10 * heard[-1] // total:
-            say(f"{done} of {total} runs are done.")
+            tell(f"{done} of {total} runs are done.")
         heard.append(done)
 
     try:
@@ -72,7 +73,7 @@ def study(
                 progress=progress,
             )
     except KeyboardInterrupt:
-        say("Stopped. The finished runs are kept: the same command goes on from there.")
+        tell("Stopped. The finished runs are kept: the same command goes on from there.")
         raise
     where = f"The tables and figures are in {result.folder}."
     page = f" Open {result.report} to see them." if result.report else ""
