@@ -1,4 +1,4 @@
-"""Three plants that were written after the learner's defaults were fixed."""
+"""Plants of other kinds and units than the papers' and Gymnasium's."""
 
 import math
 import random
@@ -66,3 +66,23 @@ class Ship:
 
     def readings(self):
         return {"heading": round(self.heading + self.random.gauss(0, 0.1), 1) % 360}
+
+
+class Balloon:
+    """A hot-air balloon with a burner that is on or off, and an altimeter in whole feet."""
+
+    def reset(self, seed=None):
+        self.random = random.Random(seed)
+        self.height, self.climb, self.warmth = self.random.uniform(500, 700), 0.0, 70.0
+        return self.readings()
+
+    def step(self, commands):
+        for _ in range(4):
+            self.warmth += 0.9 * commands["burner"] - self.warmth / 220
+            lift = 0.02 * (self.warmth - 70 - (self.height - 600) / 100)
+            self.climb += lift - 0.02 * self.climb * abs(self.climb) - 0.02 * self.climb
+            self.height += self.climb
+        return self.readings()
+
+    def readings(self):
+        return {"altitude": round(self.height / 0.3048 + self.random.gauss(0, 0.5))}

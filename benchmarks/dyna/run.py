@@ -45,7 +45,7 @@ CASES = {
     "CartPole-v1": Case("gym:CartPole-v1", steps=1000),
     "Acrobot-v1": Case("gym:Acrobot-v1", steps=4000),
     "MountainCar-v0": Case("gym:MountainCar-v0", steps=10_000),
-    **{name: Case(str(HERE / f"{name}.toml"), steps=3000) for name in ("crane", "boost", "ship")},
+    **{path.stem: Case(str(path), steps=3000) for path in sorted(HERE.glob("*.toml"))},
 }
 
 
