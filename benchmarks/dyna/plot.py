@@ -49,7 +49,7 @@ def main():
     axes.set(xscale="log", xlabel="Plant time (minutes)", ylabel="Starts held, of 100")
     axes.set_title("The newest controller: median and range over the seeds", fontsize=10)
     axes.xaxis.set_major_formatter("{x:g}")
-    axes.legend(loc="center", fontsize=8)
+    axes.legend(loc="upper left", fontsize=8)
     figure.savefig(options.out, dpi=100)
 
 
