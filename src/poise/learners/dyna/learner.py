@@ -84,6 +84,8 @@ class NFQDyna(Learner):
         law = Law.direct(task, design.scale_features(features, steps, spans))
         self._curious = task.rewarded and model.costs[0] == model.costs[1] and not model.endings
         reach = REACH if any(episode.from_rest for episode in episodes) else REACH / 5
+        if task.rewarded and not model.endings and reach == REACH:
+            reach = 1.0  # no target shows the way, and nothing has gone wrong out there yet
         dream = Dream(law, Objective(task, model, spans, reach, self._curious), steps, rng)
         rounds = max(2, round(ROUNDS * share * self.settings.effort))
 

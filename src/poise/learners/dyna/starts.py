@@ -48,8 +48,20 @@ def draw_boards(
             )
             reading[at_goal] = (board[cells["target", name]] + off).clip(low, high)[at_goal]
             reading[anywhere] = rng.uniform(low, high, anywhere.sum())
-            if ("last", name) in cells:
-                board[cells["last", name]] = reading
+
+    if not task.controlled:  # with no goal to go by, mix the readings of different steps
+        mixed = np.flatnonzero(anywhere)
+        for name in task.sensors:
+            board[cells["reading", name], mixed] = rng.choice(
+                board[cells["reading", name]], len(mixed)
+            )
+        for pair in steps.circles:
+            angle = rng.uniform(0, 2 * np.pi, len(mixed))
+            for name, values in zip(pair, (np.cos(angle), np.sin(angle)), strict=True):
+                board[cells["reading", name], mixed] = values
+    for name in task.sensors:
+        if ("last", name) in cells:
+            board[cells["last", name]] = board[cells["reading", name]]
 
     # The plant will differ from the model. A continuous controller meets errors in only a quarter
     # of its rollouts: guarding against them costs it accuracy, and its trim removes offsets.

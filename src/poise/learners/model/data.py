@@ -1,6 +1,7 @@
 """The steps that a model is fitted to, and the features that it may choose from."""
 
 from collections.abc import Sequence
+from itertools import combinations
 
 import numpy as np
 
@@ -76,6 +77,14 @@ class Steps:
         self.changes = task.changes(self.readings.T, self.after.T).T
         both = np.hstack([self.readings, self.after])
         self.spans = np.column_stack([both.min(axis=1), both.max(axis=1)])
+        moving = [pair for pair in zip(task.sensors, both, strict=True) if np.ptp(pair[1])]
+        self.circles = [
+            (a, b)
+            for (a, x), (b, y) in combinations(moving, 2)
+            if abs(x * x + y * y - 1).max() < 1e-4
+        ]
+        """The pairs of readings that are the cosine and the sine of one angle."""
+        self.spans[[any(name in pair for pair in self.circles) for name in task.sensors]] = -1, 1
         self.left = np.concatenate([np.arange(len(episode), 0, -1) for episode in episodes])
         """How many steps of its episode are left, this one included."""
         self.age = np.concatenate([np.arange(len(episode)) for episode in episodes])

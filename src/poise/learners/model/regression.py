@@ -1,7 +1,6 @@
 """Fits one step of the model on one set of features."""
 
 from dataclasses import dataclass, replace
-from itertools import combinations
 
 import numpy as np
 
@@ -101,8 +100,9 @@ class Regression:
         used = sorted({*np.flatnonzero(present).tolist(), *in_terms})
         polynomials = [{tuple(map(used.index, term)): p[term] for term in p} for p in found]
         tame = _widened(self.x[used], 0.3)
+        bounded = {*task.actuators, *(name for pair in steps.circles for name in pair)}
         for ends, index in zip(tame, used, strict=True):
-            if features[index].kind in ("sine", "cosine") or features[index].of in task.actuators:
+            if features[index].kind in ("sine", "cosine") or features[index].of in bounded:
                 ends[:] = -np.inf, np.inf
         changes, cost = np.split(self.y, [len(task.sensors)])
         return Dynamics(
@@ -115,7 +115,7 @@ class Regression:
             noise=self._noise(self._missed(polynomials, self.x[used])),
             output_bounds=np.vstack([_widened(np.c_[changes, -changes], 1), _widened(cost, 0.1)]),
             reading_bounds=bounds,
-            circles=_circles(steps),
+            circles=steps.circles,
         )
 
     def _residuals(self, dynamics: Dynamics) -> tuple[Array, Array]:
@@ -155,10 +155,3 @@ def _reading_bounds(steps: Steps) -> Array:
             wide = wide.clip(min(low, span[0]), max(high, span[1]))
         bounds.append((-np.inf, np.inf) if sensor.period else wide)
     return np.array(bounds)
-
-
-def _circles(steps: Steps) -> list[tuple[str, str]]:
-    """Return the pairs of readings that are the cosine and the sine of one angle."""
-    moving = [pair for pair in zip(steps.task.sensors, steps.after, strict=True) if np.ptp(pair[1])]
-    pairs = combinations(moving, 2)
-    return [(a, b) for (a, x), (b, y) in pairs if np.abs(x * x + y * y - 1).max() < 1e-4]
