@@ -21,7 +21,6 @@ class Escort:
         self._take_over: Callable[[Mapping[str, float]], None] | None
         self._take_over = getattr(policy, "take_over", None)
         self._missed: Array | None = None
-        self._time = 0.0
 
     def warm_up(self, targets: Array) -> None:
         """Compile whatever the policy needs, while the attendant still has the plant."""
@@ -46,8 +45,7 @@ class Escort:
     def judge(self) -> None:
         """Judge the step. At a limit, take the safe action before anything else is done."""
         frame, plant = self._frame, self._plant
-        steps, self._time = (frame.time - self._time) / frame.task.interval, frame.time
-        self._missed = self._one_step_back(steps) if steps > GAP else None
+        self._missed = self._one_step_back() if frame.intervals > GAP else None
         if self._missed is not None:
             frame.before[:] = self._missed
         frame.judge()
@@ -58,7 +56,8 @@ class Escort:
         elif plant.trip:
             frame.ended[:] = Ending.STOPPED
 
-    def _one_step_back(self, steps: float) -> Array:
+    def _one_step_back(self) -> Array:
         """Estimate the readings of one interval ago, so that no rate is inflated by a gap."""
         frame = self._frame
-        return frame.readings - frame.task.changes(frame.before.T, frame.readings.T).T / steps
+        change = frame.task.changes(frame.before.T, frame.readings.T).T
+        return frame.readings - change / frame.intervals

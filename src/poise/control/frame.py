@@ -23,6 +23,7 @@ class Frame:
         self.task = task
         self.step = 0
         self.time = 0.0
+        self.intervals = 0.0  # since the last readings; more than `GAP` of them are no step
         self.from_rest = True  # False if the episode took over a plant that was under way
         self.cells = cells = Cells()
         readings = cells.block(("reading", name) for name in task.sensors)
@@ -55,7 +56,7 @@ class Frame:
 
     def begin(self, reported: Array) -> None:
         """Start over from a plant's first readings."""
-        self.board[:] = self.step = 0
+        self.board[:] = self.intervals = self.step = 0
         self.reported[:] = reported
         self.before[:] = self.readings
         self.previous[:] = self.commands[:] = [[a.rest] for a in self.task.actuators.values()]
@@ -74,6 +75,8 @@ class Frame:
         targets = {name: float(self.row(("target", name))[column]) for name in task.controlled}
         try:
             cost = float(task.cost_function(readings, commands, targets))
+        except InputError:
+            raise
         except Exception as error:
             raise InputError(
                 f"The cost function raised {error!r} for {readings}. It must take the readings, "

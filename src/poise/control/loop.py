@@ -69,7 +69,9 @@ def drive(
             plant.send(frame.commands)
             clock.wait()
             frame.reported[:] = plant.read()
-            frame.step, frame.time = step + 1, clock.now()
+            now = clock.now()
+            frame.intervals = (now - frame.time) / frame.task.interval
+            frame.step, frame.time = step + 1, now
             judge()
             for observer in observers:
                 observer(frame)

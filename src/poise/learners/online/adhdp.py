@@ -208,15 +208,19 @@ class ADHDP(Agent):
         self._inputs = np.ones(width + actions)  # the state, the biases' input, and the action
         self._limits = (s.critic_passes, s.critic_error), (s.actor_passes, s.actor_error)
         self._largest_cost = np.full(1, np.finfo(float).tiny)
-        self._value, self._step = 0.0, 0
+        self._value = 0.0
         parts = (*self.actor[:2], *self.critic[:2], self._largest_cost)
         names = ("actor_hidden", "actor_output", "critic_hidden", "critic_output", "largest_cost")
         return dict(zip(names, parts, strict=True))
 
+    def reset(self, count: int = 1) -> None:
+        super().reset(count)
+        self._step = 0
+
     def advance(self, state: Array, cost: float, future: float, outputs: Array) -> float:
         s = self.settings
-        self._step = 0 if math.isnan(cost) else self._step + 1
         rate = max(s.first_rate - s.rate_fall * (self._step // RATE_STEPS), s.last_rate)
+        self._step += 1
         if cost > self._largest_cost.item():  # the error limits presume costs from 0 to 1
             self._largest_cost[0] = cost
         aim = self._value - cost / self._largest_cost.item()

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from poise.arrays import Array
+from poise.control.clocks import GAP
 from poise.control.controller import Controller
 from poise.control.episode import Episode
 from poise.control.frame import Frame
@@ -60,8 +61,8 @@ class Agent(Learner):
     def advance(self, state: Array, cost: float, future: float, outputs: Array) -> float:
         """Learn from the step that led to `state`, and set the outputs for the next one.
 
-        The cost is NaN if no step led there. `future` weighs the value of `state`, and is 0 at an
-        ending. Returns by how much the step was worse than expected.
+        The cost is NaN if no step led there: at a start, or after a gap. `future` weighs the value
+        of `state`, and is 0 at an ending. Returns by how much the step was worse than expected.
         """
 
     @abstractmethod
@@ -91,7 +92,6 @@ class Agent(Learner):
 
     def take_over(self, applied: Mapping[str, float]) -> None:
         self._acting.take_over(applied)
-        self._cost = math.nan  # the last step was not the agent's own
 
     def decide(self, readings: Array, targets: Array) -> Array:
         self._sense_and_learn(readings, targets)
@@ -113,7 +113,7 @@ class Agent(Learner):
         cost = frame.cost.item()
         if cost < self._least_cost:
             self._least_cost = cost
-        self._cost = cost - self._least_cost
+        self._cost = math.nan if frame.intervals > GAP else cost - self._least_cost
         ending = frame.ending.item()
         if ending or frame.step == self.task.episode_steps:
             if (final := final_costs(self.task).get(int(ending))) is not None:
