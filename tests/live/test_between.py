@@ -45,6 +45,16 @@ def test_a_limit_crossed_between_episodes_trips_the_plant():
     assert set(rig.sent[count:]) <= {0}
 
 
+def test_a_rate_limit_crossed_under_the_baseline_trips_the_plant():
+    rig = Rig(y=0.5)
+    with permitted(live_task(changes=PID | {"sensors.y.rate_limits": [-0.1, 0.1]}), rig) as plant:
+        until(lambda: len(rig.sent) > 3)
+        assert not plant.trip
+        rig.y = 4
+        until(lambda: plant.trip)
+    assert "rate_limits" in plant.trip
+
+
 def test_a_fault_between_episodes_is_raised_even_if_no_episode_follows():
     rig = Rig()
     with pytest.raises(PlantError, match="nan"), permitted(live_task(changes=PID), rig) as plant:
@@ -70,6 +80,14 @@ def test_homing_the_wrong_way_is_stopped(rule, cause):
     with pytest.raises(PlantError, match=cause), permitted(task, rig) as plant:
         play(plant)
     assert (rig.y < 7.5, rig.sent[-1]) == (True, 0)
+
+
+def test_a_reading_without_a_target_can_be_homed():
+    rig = Rig(gain=0.5)
+    free = {"sensors.y": {"target": None, "tolerance": None}}
+    task = live_task(homing().plant, free | {"cost_function": lambda *signals: 0})
+    with permitted(task, rig) as plant:
+        assert play(plant).readings[0, 0] == pytest.approx(-1, abs=0.5)
 
 
 def test_homing_terms_are_limited_and_then_added():

@@ -146,6 +146,24 @@ def test_a_stuck_counter_ends_safe(plc):
     assert plc.writes[-2:] == [(1, 100), (1, 0)]
 
 
+def test_a_counter_that_is_no_number_does_not_pass_for_a_moving_one(plc):
+    plc.words[2] = 0x7FC0
+    task = live_task(plc.table(counter=word(2, type="float32")))
+    with closing(open_plant(task)) as plant, pytest.raises(PlantError, match="stale"):
+        plant.connect(watching=True)
+        plant.read()
+        plant.link.timeout = 0.05
+        plant.read()
+
+
+def test_a_relay_that_was_on_at_the_start_keeps_its_time_off(plc):
+    plc.words[1] = 100
+    relay = {"actuators.u": {"range": None, "levels": [0, 1], "min_off": 600}}
+    with permitted(live_task(plc.table(), relay)) as plant:
+        play(plant)
+    assert set(plc.writes) == {(1, 0)}
+
+
 def test_the_heartbeat_goes_on_between_episodes(plc):
     with permitted(live_task(plc.table(heartbeat=word(5)))):
         until(lambda: plc.words[5] >= 4)
@@ -184,8 +202,11 @@ def test_nothing_is_written_once_the_operator_takes_control_back(plc, cleared):
     assert plc.writes[-2:] == [(1, 130), (5, 3)]
 
 
-def test_it_does_not_take_over_while_the_plc_forbids_it(plc):
-    with pytest.raises(TakenBackError), permitted(handing(plc, allow=word(6))) as plant:
+@pytest.mark.parametrize("high_word", [0, 0x7FC0], ids=["zero", "nan"])
+def test_it_does_not_take_over_while_the_plc_forbids_it(plc, high_word):
+    plc.words[6] = high_word
+    task = handing(plc, allow=word(6, type="float32"))
+    with pytest.raises(TakenBackError), permitted(task) as plant:
         play(plant)
     assert plc.writes == []
 

@@ -129,6 +129,11 @@ def test_a_node_that_cannot_take_the_commands_is_named(plc, node, error, told):
         pass
 
 
+def test_a_heartbeat_on_an_actuators_node_is_refused(plc):
+    with pytest.raises(InputError, match=r"heartbeat: it overlaps plant\.tags\.u"):
+        poise.probe(plc.task(heartbeat="ns=2;s=Double"))
+
+
 @pytest.mark.parametrize("status", ["BadSensorFailure", "UncertainLastUsableValue"])
 def test_a_reading_with_a_bad_status_ends_safe(plc, status):
     doubtful = ua.DataValue(1.5, ua.StatusCode(getattr(ua.StatusCodes, status)))

@@ -197,6 +197,21 @@ def test_a_task_that_the_controller_does_not_fit_is_refused(stored, options):
         poise.run(stored(), steps=1, plant=simulated(), **options)
 
 
+@pytest.mark.parametrize("rule", [{"range": [-1, 2]}, {"levels": [0, 1]}, {"authority": 0.5}])
+def test_another_plant_that_allows_narrower_commands_is_refused(stored, rule):
+    other = {"plant": {"kind": "python"}, "actuators": {"u": rule}}
+    with pytest.raises(InputError, match=r"actuators\.u.*was learned for"):
+        poise.run(stored(), steps=1, task=other, plant=simulated())
+
+
+def test_another_plant_brings_its_relay_times(stored):
+    folder, rig = stored({"actuators.u": {"range": None, "levels": [0, 1]}}), simulated(y=0.5)
+    other = {"plant": {"kind": "python"}, "actuators": {"u": {"levels": [0, 1], "min_on": 0.05}}}
+    far = script({1: lambda running: setattr(rig, "y", 3)})
+    poise.run(folder, steps=7, task=other, plant=rig, on_step=far)
+    assert rig.sent == [1] * 5 + [0] * 2
+
+
 def test_a_log_is_never_overwritten(stored):
     folder = stored()
     logs = [poise.run(folder, steps=1, plant=simulated()).log for _ in range(2)]

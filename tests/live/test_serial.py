@@ -113,7 +113,7 @@ def test_a_counter_that_stands_still_is_stale():
     assert wire.heard == b""
 
 
-@pytest.mark.parametrize("line", [b"", b"y=1 u=1\n"], ids=["silent", "deaf"])
+@pytest.mark.parametrize("line", [b"", b"y=1 u=1\n", b"y=1 u=nan\n"], ids=["silent", "deaf", "nan"])
 def test_a_safe_value_that_the_device_does_not_confirm_is_loud(line):
     def fail():
         wire.line, plant.link.timeout = line, 0.05
@@ -123,6 +123,11 @@ def test_a_safe_value_that_the_device_does_not_confirm_is_loud(line):
         with pytest.raises(NotSafeError, match="confirm"), permitted(serial_task(wire)) as plant:
             play(plant, steps=30, observers=at_step(1, fail))
         until(lambda: wire.heard.splitlines()[-1].startswith(b"u=0"))
+
+
+def test_two_actuators_cannot_share_a_name_in_the_line():
+    with Wire() as wire, pytest.raises(InputError, match="overlaps"):
+        open_plant(serial_task(wire, {"actuators.v": {"range": [0, 1]}}, names={"v": "u"}))
 
 
 def test_a_probe_writes_nothing_and_says_what_is_amiss():

@@ -14,7 +14,7 @@ from poise.control.law import Law
 from poise.errors import PlantError
 from poise.plants.live import LivePlant
 from poise.plants.live.start import StartWatch
-from poise.task import Actuator, Task
+from poise.task import Actuator, Sensor, Task
 from poise.words import tell
 
 STALL_SECONDS, STALL_STEPS = 1.0, 4  # a loop that has sent nothing for both is relieved
@@ -32,11 +32,10 @@ def agreed(question: str) -> bool:
 class Pids:
     """Runs a task's baselines alone. An actuator without one gets its safe value."""
 
-    def __init__(self, task: Task, targets: Mapping[str, float]) -> None:
+    def __init__(self, task: Task) -> None:
         self._actuators = task.actuators
         self._controller = Controller(Law(task=task), None)
-        aims = [[targets.get(name, s.usual_target)] for name, s in task.sensors.items()]
-        self.targets = np.array(aims)
+        self.targets = np.array([[sensor.usual_target] for sensor in task.sensors.values()])
         self._controller.decide(self.targets, self.targets)  # compiles before it is needed
         self.reset()
 
@@ -61,8 +60,12 @@ class Homing:
             for pid in pids:
                 # Without levels or a rate limit: the plant applies those to the sum.
                 alone = Actuator(range=actuator.bounds, safe=actuator.rest, baseline=pid.baseline)
-                task = plant.task.model_copy(update={"actuators": {name: alone}})
-                self._terms.append((name, Pids(task, {pid.sensor: pid.target})))
+                sensors = {
+                    key: Sensor(period=s.period, target=pid.target if key == pid.sensor else None)
+                    for key, s in plant.task.sensors.items()
+                }
+                task = Task(interval=plant.task.interval, sensors=sensors, actuators={name: alone})
+                self._terms.append((name, Pids(task)))
 
     def wishes(self, readings: Array) -> dict[str, float]:
         wishes = dict(self._safe)
@@ -80,7 +83,7 @@ class Attendant:
     def __init__(self, plant: LivePlant) -> None:
         self._plant, task = plant, plant.task
         regulated = any(actuator.baseline for actuator in task.actuators.values())
-        self._baseline = Pids(task, {}) if regulated and not plant.link.hands_back else None
+        self._baseline = Pids(task) if regulated and not plant.link.hands_back else None
         self._rests = not (regulated or plant.link.hands_back)  # between episodes
         self._busy = False  # the main thread has the plant
         self._holding = False
@@ -99,8 +102,9 @@ class Attendant:
         elif self._baseline:
             plant.begin(0, {})
         if plant.link.polled or self._baseline:
-            ramps = any(actuator.rate_limit for actuator in plant.task.actuators.values())
-            plant.read(actual=bool(self._baseline) or ramps or plant.link.hands_back)
+            actuators = plant.task.actuators.values()
+            timed = any(a.rate_limit or a.min_on or a.min_off for a in actuators)
+            plant.read(actual=bool(self._baseline) or timed or plant.link.hands_back)
             self._known = plant.told
             self._hold_one_step()
         self._thread.start()
@@ -183,6 +187,8 @@ class Attendant:
     def _trip_at_a_limit(self) -> str:
         """Return the limit that is not kept. The plant trips when it has only just crossed it."""
         breach = self._plant.breach()
+        if self._baseline and self._holding:  # left to itself, a plant may coast at any speed
+            breach = breach or self._plant.too_fast()
         if breach and self._inside:
             self._plant.halt(breach)
         self._inside = not breach

@@ -55,7 +55,7 @@ class Deployment:
         self._aiming = threading.Lock()
         self._aim(targets)
         # A simulated plant has no controller of its own to shadow, so the baselines stand in.
-        self._stand_in = Pids(task, {}) if shadow and not plant.live else None
+        self._stand_in = Pids(task) if shadow and not plant.live else None
         self._seen = {
             name: span
             for name, span in controller.origin.seen.items()
@@ -123,7 +123,6 @@ class Deployment:
     def note(self, frame: Frame) -> None:
         """Take in a step: the first of the two observers."""
         task, last = self.task, self.status
-        gap = frame.time - last.seconds > GAP * task.interval
         mode = "baseline" if self._regulated else "safe"
         self.status = Status(
             step=frame.step,
@@ -133,7 +132,7 @@ class Deployment:
             commands=dict(zip(task.actuators, frame.commands[:, 0].tolist(), strict=True)),
             proposed=dict(zip(task.actuators, self.proposed[:, 0].tolist(), strict=True)),
             mode="shadow" if self._shadow else mode if self._handed_over else "controller",
-            gaps=last.gaps + gap,
+            gaps=last.gaps + (frame.intervals > GAP),
         )
 
     def steer(self, frame: Frame) -> None:

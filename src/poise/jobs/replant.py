@@ -7,17 +7,22 @@ from typing import Any
 from poise.control.controller import Controller
 from poise.errors import InputError, suggest
 from poise.plants.opening import TaskSource, open_task
-from poise.task import Task, override, task_data
+from poise.task import Actuator, Config, Task, override, task_data, validate
+from poise.task.config import Span
 from poise.task.files import BUILTIN, anchored, locate, read_toml
 
-GUARDS = {"sensors": ("limits", "rate_limits"), "actuators": ("safe", "rate_limit")}
+GUARDS = {
+    "sensors": ("limits", "rate_limits"),
+    "actuators": ("safe", "rate_limit", "min_on", "min_off"),
+}
 LEARNED_FOR = {"target", "target_range", "period", "levels", "range", "increments", "authority"}
 
 
 def replant(task: Task, source: TaskSource) -> Task:
     """Return the task with the `[plant]` of `source`, which need have nothing else.
 
-    The limits, rate limits and safe values that `source` states come along: they are the plant's.
+    The limits, rate limits, relay times and safe values that `source` states come along: they are
+    the plant's. If it allows narrower commands than the task does, it is refused.
     """
     data, name = _tables(source)
     if not isinstance(data.get("plant"), Mapping) or not data["plant"]:
@@ -35,12 +40,37 @@ def replant(task: Task, source: TaskSource) -> Task:
             kept = {key: entry[key] for key in keys if isinstance(entry, Mapping) and key in entry}
             if signal in known:
                 guards.setdefault(table, {})[signal] = kept
+                if table == "actuators":
+                    _check_reach(known[signal], entry, name, f"{table}.{signal}")
             elif kept:
                 raise InputError(
                     f"{name}: {table}.{signal}: the run has no such signal, so it cannot be "
                     f"guarded. {suggest(signal, known)}"
                 )
     return override(task.model_copy(update={"plant": dict(data["plant"]), "source": name}), guards)
+
+
+class _Reach(Config, extra="ignore"):
+    """The keys of an actuator that bound its commands, and that a controller cannot take on."""
+
+    levels: tuple[float, ...] | None = None
+    range: Span | None = None
+    authority: float = math.inf
+
+
+def _check_reach(learned: Actuator, entry: object, source: str, table: str) -> None:
+    allowed, (low, high) = validate(_Reach, entry, source, table), learned.bounds
+    ends = allowed.range or allowed.levels or (low, high)
+    if low < min(ends) or max(ends) < high:
+        raise InputError(
+            f"{source}: {table}: it allows {min(ends):g} to {max(ends):g}, but the controller was "
+            f"learned for {low:g} to {high:g}. Learn or fit it again under this file."
+        )
+    if allowed.authority < (learned.authority or math.inf):
+        raise InputError(
+            f"{source}: {table}.authority: the controller was learned for a wider one, or none. "
+            "Learn or fit it again under this file."
+        )
 
 
 def held_to(controller: Controller, learned: Task, task: Task) -> Controller:

@@ -67,19 +67,18 @@ class ModbusLink(TagLink[Register]):
         self._reply_owed = False
         where = f"{settings.host}:{settings.port}" if settings.host else settings.port
         self.place = f"Modbus unit {settings.unit} at {where}"
-        owners: dict[tuple[str, int], str] = {}
         for key, tag in self.written.items():
             if tag.table not in ("holding", "coil"):
                 raise InputError(
                     f"{task.source}: plant.{key}: Modbus cannot write there. Give a `holding` "
                     "register or a `coil`."
                 )
-            for address in range(tag.address, tag.address + tag.size):
-                if (other := owners.setdefault((tag.table, address), key)) != key:
-                    raise InputError(
-                        f"{task.source}: plant.{key}: it overlaps plant.{other} at address "
-                        f"{address}. Move one; a 32-bit value takes two registers."
-                    )
+        places = [
+            (key, f"{tag.table} {tag.address + k}")
+            for key, tag in self.written.items()
+            for k in range(tag.size)
+        ]
+        self.check_apart(places, "Move one; a 32-bit value takes two registers.")
         self.check_commands()
 
     def open(self) -> None:

@@ -108,6 +108,8 @@ class OpcUaLink(TagLink[Node]):
                     f"{task.source}: plant: '{tag.node}' is no node identifier. Write it as "
                     "ns=2;s=Name or ns=2;i=7."
                 ) from None
+        places = [(key, self._ids[tag].to_string()) for key, tag in self.written.items()]
+        self.check_apart(places, "Give each a node of its own.")
 
     def open(self) -> None:
         self._thread = need("asyncua.sync", "opcua").ThreadLoop(timeout=None)

@@ -68,6 +68,8 @@ class SerialLink(Link):
                     f"{task.source}: plant.names: '{field}' cannot stand in a line. Give "
                     f"'{name}' a name there without spaces or any of = : , #"
                 )
+        places = [(f"names.{name}", f"'{self._names[name]}'") for name in task.actuators]
+        self.check_apart(places, "Give each actuator a name of its own.")
         self._settings, self._port = settings, Port(settings.port, settings.baud, self.timeout)
         self.place, self.watchdog = self._port.place, settings.heartbeat
         self._needed = [self._names[name] for name in task.sensors]
@@ -129,7 +131,7 @@ class SerialLink(Link):
             return False
         for name, value in commands.items():
             low, high = self.task.actuators[name].bounds
-            if abs(fields.get(self._names[name], value) - value) > ECHO_SHARE * (high - low):
+            if not abs(fields.get(self._names[name], value) - value) <= ECHO_SHARE * (high - low):
                 return False
         return True
 

@@ -119,7 +119,9 @@ class TagLink(Link, Generic[Tag]):
         plc, named = self._plc, self._sensors | (self._actual if actual else {})
         tags = [*named.values(), *self._flags]
         values = dict(zip(tags, self.fetch(tags), strict=True))
-        if self._holding and not all(values[tag] for tag in (plc.enable, plc.allow) if tag):
+        if self._holding and not all(
+            _is_set(values[tag]) for tag in (plc.enable, plc.allow) if tag
+        ):
             raise self._taken_back()
         stamp = values[plc.counter] if plc.counter else None
         return {name: values[tag] for name, tag in named.items()}, stamp
@@ -127,7 +129,7 @@ class TagLink(Link, Generic[Tag]):
     def take_over(self, actual: Values) -> None:
         plc = self._plc
         if plc.enable and not self._holding:
-            if plc.allow and not self.fetch([plc.allow])[0]:
+            if plc.allow and not _is_set(self.fetch([plc.allow])[0]):
                 raise self._taken_back()
             self.write({n: _clip(actual[n], *a.bounds) for n, a in self.task.actuators.items()})
             self._holding = True  # even if the reply is lost
@@ -151,6 +153,11 @@ class TagLink(Link, Generic[Tag]):
             f"{self.place}: the operator or the PLC has taken control back, so Poise writes "
             "nothing more. Start again once it may take over."
         )
+
+
+def _is_set(flag: object) -> bool:
+    """Only a number gives leave to drive the plant: not NaN, an empty node or a text."""
+    return isinstance(flag, float) and abs(flag) > 0
 
 
 def _clip(value: float, low: float, high: float) -> float:

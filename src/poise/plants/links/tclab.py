@@ -85,7 +85,7 @@ class TCLabLink(Link):
 
     def _heat(self, name: str, value: float) -> None:
         order = f"{self._heaters[name]} {value:.2f}"
-        if abs((echo := self._ask(order)) - value) > 1:
+        if not abs((echo := self._ask(order)) - value) <= 1:
             raise self._wrong(order, f"{echo:g}".encode())
 
     def _ask(self, question: str) -> float:

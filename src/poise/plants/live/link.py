@@ -2,11 +2,11 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from poise.arrays import Array
-from poise.errors import PlantError
+from poise.errors import InputError, PlantError
 from poise.task import Task
 
 Values = Mapping[str, float]
@@ -40,6 +40,16 @@ class Link(ABC):
         self._fresh = 0.0
         self._beat = 0
 
+    def check_apart(self, places: Iterable[tuple[str, str]], remedy: str) -> None:
+        """Refuse two keys of `[plant]` that write to one place, where only the last would count."""
+        owners: dict[str, str] = {}
+        for key, place in places:
+            if (other := owners.setdefault(place, key)) != key:
+                raise InputError(
+                    f"{self.task.source}: plant.{key}: it overlaps plant.{other} at {place}. "
+                    f"{remedy}"
+                )
+
     @abstractmethod
     def open(self) -> None:
         """Connect, without writing any command."""
@@ -59,6 +69,7 @@ class Link(ABC):
         early = max(0.0, self._fresh + self.task.interval - time.monotonic())
         for _ in polls(early + self.timeout):
             values, stamp = self.sample(actual)
+            stamp = "NaN" if stamp != stamp else stamp  # which would differ from itself for good
             if stamp is None or stamp != self._stamp:
                 self._stamp, self._fresh = stamp, time.monotonic()
                 return values

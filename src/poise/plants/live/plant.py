@@ -57,6 +57,8 @@ class LivePlant:
         self.driven = False  # whether a safe action is owed
         self.tended = -math.inf  # when the last interval began
         self._connected = False
+        self._read_at = -math.inf
+        self._before = self.readings, math.inf  # the last readings but one, and how much earlier
         self._switched = dict.fromkeys(task.actuators, -math.inf)
 
     def reset(self, seed: int, count: int, start: Mapping[str, Array]) -> Array:
@@ -78,7 +80,8 @@ class LivePlant:
         """With `actual`, also learn from the device which commands are in force."""
         actual = actual or self.watching
         with self._exchange():
-            values = self.link.read(actual)
+            values, now = self.link.read(actual), time.monotonic()
+            self._before, self._read_at = (self.readings, now - self._read_at), now
             self.readings = np.array([[self._number(values, name)] for name in self.task.sensors])
             if actual:
                 told = {name: self._number(values, name) for name in self.safe if name in values}
@@ -124,6 +127,7 @@ class LivePlant:
         with self._exchange():
             self.driven = self.driven or not self.link.polled
             self.link.begin(seed, start)
+            self._read_at = -math.inf  # a reset may make the readings jump
 
     def apply(self, wishes: Mapping[str, float]) -> None:
         """Write the commands nearest to the wishes that range, rate and relay times allow."""
@@ -143,6 +147,16 @@ class LivePlant:
         for (name, sensor), (value,) in zip(self.task.sensors.items(), self.readings, strict=True):
             if sensor.limits and not sensor.limits[0] <= value <= sensor.limits[1]:
                 return f"'{name}' is {value:g}, outside its limits {list(sensor.limits)}"
+        return ""
+
+    def too_fast(self) -> str:
+        """Say which of the last readings changed faster than its rate limits, if any."""
+        task, (before, seconds) = self.task, self._before
+        rates = task.changes(before[:, 0], self.readings[:, 0]) / max(seconds, task.interval)
+        for (name, sensor), rate in zip(task.sensors.items(), rates, strict=True):
+            low, high = sensor.rate_limits or (-math.inf, math.inf)
+            if seconds < math.inf and not low <= rate <= high:
+                return f"'{name}' moves by {rate:g} a second, outside its `rate_limits`"
         return ""
 
     def halt(self, trip: str) -> None:
