@@ -10,9 +10,10 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sketches import baseline_only, relay, sketch
+from sketches import baseline_only, episode, relay, sketch
 
 from poise.control.controller import FORMAT, Controller, Origin
+from poise.control.episode import judge_steps
 from poise.control.heads import Codebook, Dice
 from poise.control.law import Law
 from poise.errors import InputError
@@ -202,3 +203,12 @@ def test_a_damaged_controller_is_refused(make, damage):
 def test_a_cut_or_foreign_file_is_refused(content):
     with pytest.raises(InputError, match="damaged"):
         Controller.from_json(content, "c.json")
+
+
+def test_a_controller_of_a_cost_function_alone_does_not_claim_a_reward():
+    aimless = {"sensors.y": {"target": None, "tolerance": None}, "cost_function": lambda *_: 1}
+    stored = Controller.from_json(actor(aimless).to_json(), "test")
+    again = Controller.from_json(stored.to_json(), "test")
+    assert not again.task.rewarded
+    with pytest.raises(InputError, match="pass it again as `cost`"):
+        judge_steps(again.task, [episode([0, 1])])

@@ -12,6 +12,7 @@ from poise.control.heads import Head, head_data, head_from
 from poise.control.law import Circuit, Law
 from poise.errors import InputError, check_format, suggest
 from poise.task import Config, validate
+from poise.task.files import stored_task
 
 FORMAT = 1
 KEPT = {"interval", "episode_steps", "goal", "sensors", "actuators", "cost"}  # of the task
@@ -151,8 +152,6 @@ class Controller:
     def to_json(self) -> str:
         law = self.law.model_dump(mode="json", exclude={"task"})
         task = json.loads(self.task.model_dump_json(include=KEPT, exclude_none=True))
-        if not (self.task.controlled or self.task.rewarded):
-            task["cost"] = {"kind": "reward"}  # its cost function stays behind
         head = head_data(self.head) if self.head else None
         origin = self.origin.model_dump(mode="json")
         return json.dumps({"format": FORMAT, "origin": origin, "task": task, **law, "head": head})
@@ -163,7 +162,7 @@ class Controller:
             data = json.loads(text)
             if (version := data.pop("format")) <= FORMAT:
                 head, origin = data.pop("head"), validate(Origin, data.pop("origin"), "origin")
-                law = validate(Law, data, "")
+                law = validate(Law, data | {"task": stored_task(data["task"], "", "task")}, "")
                 controller = cls(law, None if head is None else head_from(head), origin)
         except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
             cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)

@@ -68,6 +68,20 @@ def anchored(data: dict[str, Any], path: Path) -> dict[str, Any]:
     return data | {"plant": plant | files}
 
 
+def stored_task(data: Mapping[str, Any], source: str, table: str = "") -> Task:
+    """Return a task whose cost function, if it had one, stayed behind when it was stored.
+
+    If that function was its only aim, judging a step by the task asks for it.
+    """
+    task = validate(Task, {**data, "cost_function": _lost_cost}, source, table)
+    aimed = task.controlled or task.rewarded
+    return task.model_copy(update={"cost_function": None}) if aimed else task
+
+
+def _lost_cost(*signals: object) -> float:
+    raise InputError("A run does not store its cost function: pass it again as `cost`.")
+
+
 def task_data(task: Task) -> dict[str, Any]:
     """Return the keys that were given, ready for TOML."""
     return task.model_dump(exclude_unset=True, exclude_none=True)
