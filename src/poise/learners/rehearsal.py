@@ -9,10 +9,10 @@ from poise.arrays import Array
 from poise.errors import PoiseError
 from poise.learners.protocol import Learner
 from poise.learners.training import Training
-from poise.task import Task
+from poise.task import Task, override
 
-EPISODES = 3
 STEPS = 60
+BRIEF = {"learner.nfq-dyna.effort": 0.01}  # its first rounds already use every kernel
 WANDER = 1e-3  # of the room that a reading has
 
 
@@ -51,10 +51,11 @@ class _StandIn:
 
 
 def rehearse(learner: Learner) -> None:
-    """Take another learner of this kind through a few short episodes, and throw it away."""
-    task = learner.task.model_copy(update={"episode_steps": STEPS, "cost_function": None})
-    training = Training(type(learner)(task, 0, EPISODES), _StandIn(task))
+    """Take another learner of this kind through all that it does while it has the plant."""
+    # The user's own cost function need not cope with made-up readings.
+    cost = learner.task.cost_function and (lambda readings, *_: sum(readings.values()))
+    task = override(learner.task, {"episode_steps": STEPS, "cost_function": cost, **BRIEF})
+    training = Training(type(learner)(task, 0, episodes=1), _StandIn(task))
     with suppress(PoiseError):  # it may rightly find that such data teach nothing
-        while not training.over:
-            training.step()
-        training.choose()
+        training.step()
+        training.play()  # with what it has learned
