@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 from sketches import sketch
 
 from poise.errors import InputError
+from poise.learners import learner_class
+from poise.learners.training import Training
 from poise.plants import open_plant, open_task
 from poise.plants.effects import rewind
 
@@ -107,3 +109,14 @@ def test_a_live_plant_gets_no_effects():
     rig.live = True
     with pytest.raises(InputError, match="only for simulated"):
         open_plant(sketch(plant={"effects": {"gain": 2}}), rig)
+
+
+def test_tests_meet_the_same_wave_and_take_none_of_it_from_learning():
+    effects = {"disturbance": {"amplitude": 2, "period": 6.85}}
+    task, played = sketch({"episode_steps": 2}, plant={"effects": effects}), []
+    for every in (None, 1):
+        training = Training(learner_class("random")(task, 0), open_plant(task, Echo()), every)
+        first, second = training.step(), training.step()
+        played.append(training.episodes[1].readings.tolist())
+    assert first == second
+    assert played[0] == played[1]

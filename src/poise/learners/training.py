@@ -15,6 +15,7 @@ from poise.control.frame import Frame
 from poise.control.loop import Observer, Recorder, drive, run_test
 from poise.control.scores import Score, score
 from poise.learners.protocol import Choice, Learner
+from poise.plants.effects import rewound
 from poise.plants.protocol import Plant
 from poise.task import Ending
 from poise.task.schedule import draw_starts, plan_targets
@@ -107,7 +108,10 @@ class Training:
         task, controller = self.learner.task, self.learner.controller()
         steps = 2 * task.episode_steps
         seed = 2**31 + TEST_STARTS * self.learner.seed
-        tests = run_test(task, self.plant, controller, starts=TEST_STARTS, steps=steps, seed=seed)
+        with rewound(self.plant):  # every test meets the same wind, and learning misses none of it
+            tests = run_test(
+                task, self.plant, controller, starts=TEST_STARTS, steps=steps, seed=seed
+            )
         self.test_steps += sum(map(len, tests))
         result = score(task, tests, steps)
         if self.best is None or result.rank < self.best[0].rank:

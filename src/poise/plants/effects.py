@@ -4,6 +4,7 @@ import itertools
 import math
 from collections import deque
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Literal
 
 import numpy as np
@@ -175,3 +176,14 @@ def rewind(plant: Plant, steps: int = 0) -> None:
     while isinstance(plant, Affected):
         plant.steps = steps
         plant = plant.inner
+
+
+@contextmanager
+def rewound(plant: Plant) -> Iterator[None]:
+    """Let the block meet a hidden wave from its beginning, and then put the wave back."""
+    steps = plant.steps if isinstance(plant, Affected) else 0
+    rewind(plant)
+    try:
+        yield
+    finally:
+        rewind(plant, steps)
