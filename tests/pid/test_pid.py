@@ -7,6 +7,7 @@ import pytest
 
 import poise
 from poise.errors import InputError
+from poise.learners.model import fit_model
 from poise.learners.pid import PID, describe, pid_controller
 from poise.learners.training import Training
 from poise.plants import open_plant, open_task
@@ -126,3 +127,20 @@ def test_a_target_out_of_reach_is_not_called_good():
 def test_a_task_without_a_target_is_refused():
     with pytest.raises(InputError, match="no sensor has one"):
         PID(open_task("gym:Pendulum-v1"), 0)
+
+
+def test_a_long_run_seldom_fits_a_model_also_if_resumed_and_ends_on_all_its_data(monkeypatch):
+    def noted(task, episodes, rng):
+        fitted.append(len(episodes))
+        return fit_model(task, episodes, rng)
+
+    fitted, episodes = [], train(LOOP, Cooler(), 1).episodes * 12
+    monkeypatch.setattr("poise.learners.pid.learner.fit_model", noted)
+    monkeypatch.setattr(PID, "usual_episodes", 2)
+    learner = PID(open_task(LOOP), 0, 12)
+    for count in range(1, 13):
+        snapshot, learner = learner.snapshot(), PID(learner.task, 0, 12)
+        learner.restore(snapshot)
+        learner.learn(episodes[:count])
+    learner.choose(episodes)
+    assert fitted == [1, 2, 4, 8, 12]

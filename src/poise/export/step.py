@@ -119,7 +119,7 @@ class Step:
                 about = float(np.clip(self._formula.constants[operands[0]], -FLOAT_MAX, FLOAT_MAX))
             elif op in (Op.LOAD, Op.STORE):
                 about = self._rows[operands[op == Op.STORE]]
-            yield number, op, operands[: OPERANDS.get(op, 2)], about
+            yield number, op, operands[: OPERANDS[op]], about
 
     @property
     def operations(self) -> int:
@@ -177,5 +177,5 @@ def _replay(sheet: Sheet, formula: Formula, names: list[Key], cells: dict[Key, N
         elif op in (Op.ADD, Op.SUBTRACT) and values[b] == 0:
             values.append(values[a])
         else:
-            operands = [values[index] for index in (a, b, c)[: OPERANDS.get(op, 2)]]
+            operands = [values[index] for index in (a, b, c)[: OPERANDS[op]]]
             values.append(sheet.apply(Op(op), *operands))

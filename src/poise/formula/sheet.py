@@ -9,7 +9,8 @@ import numpy as np
 from poise.formula.machine import Formula, Op
 
 Key = Hashable
-OPERANDS = {Op.LOAD: 0, Op.CONSTANT: 0, Op.FLOOR: 1, Op.STORE: 1, Op.SELECT: 3}  # the rest have 2
+OPERANDS: dict[int, int] = dict.fromkeys(Op, 2)
+OPERANDS |= {Op.LOAD: 0, Op.CONSTANT: 0, Op.FLOOR: 1, Op.STORE: 1, Op.SELECT: 3}
 
 
 class Cells(dict[Key, int]):
@@ -134,10 +135,11 @@ class Sheet:
         needed = set(range(len(self._code), len(code)))
         for index in reversed(range(len(code))):
             if index in needed:
-                needed.update(code[index][1 : 1 + OPERANDS.get(Op(code[index][0]), 2)])
+                needed.update(code[index][1 : 1 + OPERANDS[code[index][0]]])
         renumbered = {old: new for new, old in enumerate(sorted(needed))}
-        kept = np.array([code[old] for old in renumbered], np.int32).reshape(-1, 4)
+        kept = [list(code[old]) for old in renumbered]
         for line in kept:
-            end = 1 + OPERANDS.get(Op(line[0]), 2)
+            end = 1 + OPERANDS[line[0]]
             line[1:end] = [renumbered[old] for old in line[1:end]]
-        return Formula(kept, np.array(list(self._constants), float))
+        constants = np.array(list(self._constants), float)
+        return Formula(np.array(kept, np.int32).reshape(-1, 4), constants)

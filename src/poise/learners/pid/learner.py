@@ -56,6 +56,7 @@ class PID(Learner):
         self._tuner: Tuner | None = None
         self._tuned: dict[str, Baseline] | None = None
         self._model_error, self._learned = 0.0, False
+        self._fitted = 0  # the steps of the last model
 
     def policy(self, played: int) -> Policy:
         if not self._open:
@@ -66,12 +67,17 @@ class PID(Learner):
 
     def learn(self, episodes: Sequence[Episode]) -> None:
         self._learned = True
-        if self._open and sum(map(len, episodes)) >= FEWEST_STEPS:
+        steps = sum(map(len, episodes))
+        # Until the end, the gains only steer the test episodes. So a long run seldom renews them.
+        early = steps <= self.usual_episodes * self.task.episode_steps
+        if early or self.tested or steps >= 2 * self._fitted:
+            self._fit(episodes)
+
+    def _fit(self, episodes: Sequence[Episode]) -> None:
+        if self._open and (steps := sum(map(len, episodes))) >= FEWEST_STEPS:
             model = fit_model(self.task, episodes, self.rng(len(episodes), 1))
-            self._tuner, self._model_error = (
-                Tuner(self.task, model, episodes, self.seed),
-                model.error,
-            )
+            self._fitted, self._model_error = steps, model.error
+            self._tuner = Tuner(self.task, model, episodes, self.seed)
             self._loops, self._tuned = self._tuner.first_guess(self._open), None
 
     def finished(self) -> bool:
@@ -87,8 +93,8 @@ class PID(Learner):
         return pid_controller(self.task, self._tuned or self._loops)
 
     def choose(self, episodes: Sequence[Episode]) -> Choice:
-        if self._tuner is None:  # as after resuming
-            self.learn(episodes)
+        if self._tuner is None or self._fitted != sum(map(len, episodes)):
+            self._fit(episodes)
         controller = self._refined()
         if self._open:
             fault = self._fault()
@@ -123,7 +129,9 @@ class PID(Learner):
         return None
 
     def snapshot(self) -> Snapshot:
-        return {"loops": np.array(STORED.dump_json(self._loops).decode())}
+        loops = STORED.dump_json(self._loops).decode()
+        return {"loops": np.array(loops), "fitted": np.array(self._fitted)}
 
     def restore(self, snapshot: Snapshot) -> None:
         self._loops, self._learned = STORED.validate_json(str(snapshot["loops"])), True
+        self._fitted = int(snapshot.get("fitted", 0))

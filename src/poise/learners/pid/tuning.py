@@ -32,6 +32,7 @@ class Tuner:
         self._exact = ModelPlant(model, episodes)
         self._varied = ModelPlant(model, episodes, gain=GAIN_ERROR, load=LOAD)
         self.steps = min(2 * task.episode_steps, max(task.episode_steps, USUAL_STEPS), MOST_STEPS)
+        self._tried: dict[object, float] = {}  # the searches often come back to their best loops
         rng = np.random.default_rng(seed)
         self._targets = plan_targets(task, rng, STARTS, self.steps, episode=0, draws=4)
         self._usual = np.vstack([episode.commands for episode in episodes]).mean(axis=0)
@@ -58,7 +59,11 @@ class Tuner:
 
     def badness(self, loops: Loops) -> float:
         """Return the logarithm of the absolute error, made worse by travel and by limit hits."""
-        episodes = self.trial(loops)
+        if (key := tuple(loops.items())) not in self._tried:
+            self._tried[key] = self._badness(self.trial(loops))
+        return self._tried[key]
+
+    def _badness(self, episodes: list[Episode]) -> float:
         error = np.abs(errors(self.task, episodes, self.steps)[2]).mean(axis=(0, 1)) @ self._weights
         moved = np.array(list(travel(self.task, episodes).values())) / self._spans / self.steps
         failed = np.mean([episode.ending == Ending.FAILURE for episode in episodes])
