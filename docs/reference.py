@@ -1,9 +1,11 @@
 """Writes reference.md from the code's own docstrings and defaults. Run it with `make reference`."""
 
+import ast
 import importlib
 import inspect
 import json
 import re
+from itertools import pairwise
 from pathlib import Path
 
 import typer
@@ -48,6 +50,17 @@ def default(field):
     return f"`{json.dumps(value)}`" if plain else ""
 
 
+def meanings(table):
+    """Return the docstring under each field, inherited ones too."""
+    found = {}
+    for kind in reversed(table.__mro__):
+        if issubclass(kind, Config) and "[" not in kind.__name__:  # `Table[Tag]` has no source
+            for field, below in pairwise(ast.parse(inspect.getsource(kind)).body[0].body):
+                if isinstance(field, ast.AnnAssign) and isinstance(below, ast.Expr):
+                    found[field.target.id] = below.value.value
+    return {field.alias or name: found.get(name) for name, field in table.model_fields.items()}
+
+
 def tables(model, path, shown, title=None):
     """Describe a table and those within it. What was `shown` before is only named."""
     for place, table in tables_of(model, path).items():
@@ -58,8 +71,9 @@ def tables(model, path, shown, title=None):
                 yield f"{heading} has the keys of {shown[table]}."
             continue
         shown[table], rows, again = heading, [], {}
+        meaning = meanings(table)
         for key, field in keys_of(table).items():
-            row = (f"`{key}`", default(field), flat(field.description))
+            row = (f"`{key}`", default(field), flat(meaning[key]))
             if key == "kind" and place == "plant":
                 continue
             if row in shown and key not in inspect.get_annotations(table):

@@ -11,13 +11,12 @@ from poise.errors import InputError, suggest
 
 
 class Config(BaseModel):
-    """A table of settings. The docstring under each field is its help and its reference entry."""
+    """A table of settings. The docstring under each field is its entry in the reference."""
 
     model_config = ConfigDict(
         frozen=True,
         extra="forbid",
         allow_inf_nan=False,
-        use_attribute_docstrings=True,
         ser_json_inf_nan="strings",
         defer_build=True,
     )
