@@ -1,4 +1,4 @@
-"""Time reading a million rows in several forms, and `poise fit` on a small log and a large one.
+"""Time reading large logs in several forms, and `poise fit` on a small log and a large one.
 
     python benchmarks/logs/speed.py [read] [small] [large] [--learner NAME]
 
@@ -45,6 +45,7 @@ def write_logs(folder, parts):
         log["time"] = pd.to_datetime(log.time + 1.7e9, unit="s")
         log.to_csv(folder / "read-iso-dates.csv", index=False)
         log[: MILLION // 2].melt("time", ["y", "u"]).to_csv(folder / "read-long.csv", index=False)
+        log[: MILLION // 10].to_excel(folder / "read-workbook.xlsx", index=False)
         log["y"] = (
             log.y.astype(str).str.replace(".", ",").mask(log.index % 5000 == 9, "I/O Timeout")
         )

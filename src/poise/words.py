@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 
 
@@ -9,6 +10,12 @@ def tell(text: str) -> None:
     """Say something that is not a result. The user's terminal may be gone."""
     with suppress(OSError):
         print(text, file=sys.stderr, flush=True)
+
+
+def what_next(steps: Mapping[str, str]) -> str:
+    """List what to type, each with its reason."""
+    width = max(map(len, steps))
+    return "\n".join(["Next:", *(f"  {step:<{width}}   # {why}" for step, why in steps.items())])
 
 
 def counted(count: int, noun: str) -> str:

@@ -3,6 +3,7 @@
 Each module in `COMMANDS` has a function of its own name, which imports what it needs when called.
 """
 
+import atexit
 import gc
 import importlib
 import sys
@@ -76,7 +77,9 @@ def _spread(words: Sequence[str]) -> list[str]:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: 0 done, 1 failed while working, 2 bad input, 130 interrupted."""
-    gc.set_threshold(50_000)  # collecting during the imports takes a tenth of a short command
+    # Collecting garbage during the imports, and at the exit, each take a tenth of a short command.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         build()(_spread(sys.argv[1:] if arguments is None else arguments), prog_name="poise")
     except (PoiseError, OSError) as error:

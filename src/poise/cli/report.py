@@ -1,7 +1,5 @@
 """`poise report`."""
 
-import atexit
-import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -19,7 +17,6 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Write the HTML report again, also while a run is going."""
-    atexit.register(gc.freeze)  # the last collection would take a tenth of the time
     with working():
         path = poise.write_report(folder)
     show(f"Report: {path}", {"report": str(path)}, as_json)

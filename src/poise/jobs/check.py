@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from poise.learners import learner_class
 from poise.plants import is_live, open_task
@@ -10,10 +10,12 @@ from poise.plants.conformance import check_plant
 from poise.plants.opening import TaskSource
 from poise.review import Evidence, Finding, review_data, review_task
 from poise.review.findings import worst_first
-from poise.store.logs import Sources, read_logs
 from poise.task import override
 from poise.task.schema import CostFunction
 from poise.words import counted
+
+if TYPE_CHECKING:
+    from poise.store.logs import Sources
 
 NO_LOG = "Noise, interval, dead time, state and excitation show only in data: give a log as well."
 
@@ -43,7 +45,7 @@ class Review:
 
 def check(
     task: TaskSource,
-    *logs: Sources,
+    *logs: "Sources",
     plant: object | None = None,
     overrides: Mapping[str, Any] | None = None,
     cost: CostFunction | None = None,
@@ -61,6 +63,8 @@ def check(
     findings = review_task(task, live=has_plant and is_live(task, plant))
     lines, transitions, steps = [], 0, 0
     if logs:
+        from poise.store.logs import read_logs  # which brings pandas
+
         data = read_logs(task, logs)
         lines, transitions = data.summary.splitlines(), data.transitions
         findings += review_data(Evidence(task, data))

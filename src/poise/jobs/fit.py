@@ -24,7 +24,7 @@ from poise.store import RunWriter, Setup, default_folder
 from poise.store.keeper import LEARNER
 from poise.store.logs import Sources, read_logs
 from poise.task.schema import CostFunction
-from poise.words import tell
+from poise.words import tell, what_next
 
 
 @dataclass(frozen=True)
@@ -47,9 +47,8 @@ class Fit:
             steps[f"poise export {run} --to c --out export"] = "get it as C"
         else:
             steps["poise fit TASK LOG..."] = "again, with the old logs and the new"
-        width = max(map(len, steps))
-        lines = [str(self.verdict), f"The controller and its report are in {self.folder}", "Next:"]
-        return "\n".join([*lines, *(f"  {step:<{width}}   # {why}" for step, why in steps.items())])
+        where = f"The controller and its report are in {self.folder}"
+        return "\n".join([str(self.verdict), where, what_next(steps)])
 
     @property
     def trusted(self) -> bool:

@@ -10,7 +10,8 @@ from typing import Any
 from poise.control.controller import Controller
 from poise.learners.protocol import Choice, Learner
 from poise.learners.training import TEST_STARTS, Training
-from poise.words import counted, duration
+from poise.report import PAGE
+from poise.words import counted, duration, what_next
 
 Say = Callable[[str], object]
 
@@ -118,7 +119,7 @@ class Learned:
         return str(self.folder)
 
     def __str__(self) -> str:
-        steps, report = self.next_steps, self.folder / "report.html"
+        report = self.folder / PAGE
         tests = f" Tests took {counted(self.test_steps, 'step')} more." * bool(self.test_steps)
         origin = f"episode {self.chosen_episode}" if self.chosen_episode else "the logs"
         lines = [
@@ -131,6 +132,4 @@ class Learned:
         if self.trusted is False:
             lines.append("It is NOT a good controller yet: do not put it on a machine.")
         lines += [f"Report: {report}"] * report.exists()
-        width = max(map(len, steps))
-        lines += ["Next:", *(f"  {step:<{width}}   # {why}" for step, why in steps.items())]
-        return "\n".join(lines)
+        return "\n".join([*lines, what_next(self.next_steps)])

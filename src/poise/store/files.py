@@ -1,5 +1,6 @@
 """Writing files so that a crash or a full disk leaves them whole, and saying when one is not."""
 
+import csv
 import os
 import signal
 import threading
@@ -67,6 +68,6 @@ def reading(path: Path, remedy: str = "Restore it from a copy.") -> Iterator[Non
         raise
     except OSError as error:
         raise InputError(f"{path}: it cannot be read ({error.strerror}). {remedy}") from None
-    except (ValueError, TypeError, LookupError, EOFError, BadZipFile) as error:
+    except (ValueError, TypeError, LookupError, EOFError, BadZipFile, csv.Error) as error:
         cause = " ".join(str(error).split())[:160]
         raise InputError(f"{path}: this file is damaged ({cause}). {remedy}") from None

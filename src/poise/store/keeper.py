@@ -13,7 +13,7 @@ from poise.control.controller import Controller
 from poise.control.episode import Episode
 from poise.control.scores import Score, score
 from poise.learners.protocol import Choice
-from poise.learners.training import TEST_STARTS, Training, stamp, tested_choice
+from poise.learners.training import Training, stamp, tested_choice
 from poise.plants.effects import rewind
 from poise.store.files import reading, undisturbed
 from poise.store.run import CHECKPOINT, RELEARN, Run
@@ -73,7 +73,7 @@ class Keeper:
             for episode in played:
                 training.add(episode)
                 self._count(episode)
-                if training.played > len(run.progress):
+                if training.played > len(run.progress_array):
                     rows.append(self._row(episode, None))
             table = run.progress.head(len(played)).astype(object)
             stored: list[Any] = table.where(table.notna(), "").to_dict("records")
@@ -82,7 +82,7 @@ class Keeper:
             training.learner.policy(training.played)  # as it was asked before that episode
             training.add(episode)
             yield self._digest(episode)
-        rewind(training.plant, self.plant_steps + training.test_steps // TEST_STARTS)
+        rewind(training.plant, self.plant_steps)
 
     def step(self) -> Row:
         """Play an episode and learn from it. Return its row of progress."""

@@ -1,6 +1,6 @@
 """Reading a run directory: finished, interrupted or still going."""
 
-import io
+import csv
 import json
 from functools import cached_property
 from os import PathLike
@@ -18,7 +18,7 @@ from poise.errors import InputError, check_format
 from poise.store.episodes import read_episodes, read_journal, recast
 from poise.store.files import reading
 from poise.task import Config, Task, validate
-from poise.task.files import read_toml
+from poise.task.files import read_toml, stored_task
 from poise.task.schema import CostFunction
 
 if TYPE_CHECKING:
@@ -35,22 +35,22 @@ CHECKPOINT = "checkpoint.npz"
 CONTROLLER = "controller.json"
 SUMMARY = "summary.json"
 RELEARN = "Delete it: resuming then learns again from the episodes."
-PROGRESS_COLUMNS = (
-    "episode",
-    "steps",
-    "ending",
-    "cost",
-    "seconds_outside",
-    "plant_steps",
-    "plant_seconds",
-    "limit_hits",
-    "learn_seconds",
-    "test_successes",
-    "test_limit_hits",
-    "test_seconds_outside",
-    "test_cost",
-    "remarks",
-)
+PROGRESS_COLUMNS: dict[str, type] = {
+    "episode": int,
+    "steps": int,
+    "ending": object,
+    "cost": float,
+    "seconds_outside": float,
+    "plant_steps": int,
+    "plant_seconds": float,
+    "limit_hits": int,
+    "learn_seconds": float,
+    "test_successes": float,
+    "test_limit_hits": float,
+    "test_seconds_outside": float,
+    "test_cost": float,
+    "remarks": object,
+}
 
 
 class Setup(Config):
@@ -111,11 +111,10 @@ class Run:
             along = (self.folder / file).resolve()
             places = [along, Path(self.setup.plant_file), self.folder.resolve() / along.name]
             data["plant"]["class"] = f"{next(filter(Path.is_file, places), along)}:{name}"
-        cost = self._cost or (_lost_cost if self.setup.own_cost else None)
-        task = validate(Task, {**data, "source": str(path), "cost_function": cost}, str(path))
-        if cost is _lost_cost and (task.controlled or task.rewarded):
-            return task.model_copy(update={"cost_function": None})
-        return task
+        data["source"] = str(path)
+        if self.setup.own_cost and not self._cost:
+            return stored_task(data, str(path))
+        return validate(Task, data | {"cost_function": self._cost}, str(path))
 
     @cached_property
     def logged(self) -> list[Episode]:
@@ -126,7 +125,7 @@ class Run:
     @cached_property
     def played(self) -> list[Episode]:
         """The episodes on the plant. On a live one, the last may be cut short or still going."""
-        expected = len(self.progress)
+        expected = len(self.progress_array)
         going = read_journal(self.folder / JOURNAL, self.task)  # first, as it may soon be finished
         stems = (path.stem for path in (self.folder / EPISODES).glob("*.csv"))
         count = max([expected, *map(int, filter(str.isdecimal, stems))])
@@ -149,13 +148,21 @@ class Run:
         """One row for each played episode that has been learned from."""
         import pandas as pd
 
-        path = self.folder / PROGRESS
+        return pd.DataFrame(self.progress_array)
+
+    @cached_property
+    def progress_array(self) -> NDArray[Any]:
+        """The same as a structured array, which spares a command the import of pandas."""
+        path, kinds = self.folder / PROGRESS, list(PROGRESS_COLUMNS.items())
         with reading(path, "Delete it: resuming then rebuilds it from the episodes."):
             whole = path.read_bytes().rpartition(b"\n")[0] if path.exists() else b""
-            if not whole:
-                return pd.DataFrame(columns=PROGRESS_COLUMNS)
-            table = pd.read_csv(io.BytesIO(whole), converters={"remarks": str})
-            return table[list(PROGRESS_COLUMNS)]
+            rows = [
+                tuple(
+                    float(row[key] or "nan") if kind is float else row[key] for key, kind in kinds
+                )
+                for row in csv.DictReader(whole.decode("utf-8-sig").splitlines())
+            ]
+            return np.array(rows, kinds)
 
     @property
     def has_controller(self) -> bool:
@@ -188,10 +195,6 @@ class Run:
             path.open("rb") as file,
         ):
             return dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
-
-
-def _lost_cost(*signals: object) -> float:
-    raise InputError("a run does not store its cost function: pass it again as `cost`")
 
 
 def load(path: str | PathLike[str]) -> Controller:

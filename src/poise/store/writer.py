@@ -246,7 +246,7 @@ def _json(data: Mapping[str, Any]) -> str:
 
 def _progress(rows: Sequence[Mapping[str, object]], *, header: bool) -> str:
     text = io.StringIO()
-    table = csv.DictWriter(text, names.PROGRESS_COLUMNS, lineterminator="\n")
+    table = csv.DictWriter(text, list(names.PROGRESS_COLUMNS), lineterminator="\n")
     if header:
         table.writeheader()
     table.writerows(rows)

@@ -14,8 +14,8 @@ from poise.arrays import Array, Mask
 from poise.control.episode import Episode
 from poise.errors import InputError
 from poise.store.logs.columns import command_key, reading_key, target_key
-from poise.store.logs.tally import Tally
 from poise.store.logs.times import usual_spacing
+from poise.store.tally import Tally
 from poise.task import Ending, Task
 
 GAP = 1.5  # usual spacings

@@ -20,8 +20,8 @@ from poise.store.logs.columns import (
 )
 from poise.store.logs.resample import Signals
 from poise.store.logs.tables import Table
-from poise.store.logs.tally import Tally
 from poise.store.logs.traces import Trace, align
+from poise.store.tally import Tally
 
 EVENTS = {"from rest": "start$", "log.terminated": "terminal$"}
 MISREAD_SHARE = 0.02  # more unreadable cells with digits than this are a format, not mishaps

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,32 +15,14 @@ from poise.errors import InputError
 from poise.store.logs.resample import check_spacing, resample, split
 from poise.store.logs.signals import read_signals
 from poise.store.logs.tables import Table, frame_table, read_tables
-from poise.store.logs.tally import Tally
 from poise.store.logs.times import usual_spacing
 from poise.store.run import Run
+from poise.store.tally import Logs, Tally
 from poise.task import Ending, Task
 
 Source = str | os.PathLike[str] | pd.DataFrame | Mapping[str, Any] | Episode | Run
 Sources = Source | Iterable["Sources"]
 Stretches = tuple[Tally, list[Episode], float]  # of one log, and the seconds between its rows
-
-
-@dataclass(frozen=True)
-class Logs:
-    """Recorded experience, and an account of how it was read."""
-
-    episodes: list[Episode]  # with targets that the task allows
-    recorded: list[Episode]  # the same, with the set points that were in force
-    rows: list[Episode]  # those before resampling, with a step for each row
-    tallies: list[Tally]
-
-    @property
-    def transitions(self) -> int:
-        return sum(map(len, self.episodes))
-
-    @property
-    def summary(self) -> str:
-        return "\n".join(map(str, self.tallies))
 
 
 def read_logs(task: Task, sources: Sources) -> Logs:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from charset_normalizer import from_bytes
+from python_calamine import CalamineError
 
 from poise.arrays import Indices, Mask
 from poise.errors import InputError, suggest
@@ -210,36 +211,28 @@ def _usual_filled(rows: Rows) -> int:
 
 def _workbook(path: Path, task: Task) -> list[Table]:
     try:
-        with (
-            warnings.catch_warnings(action="ignore"),
-            pd.ExcelFile(path, engine="openpyxl") as book,
-        ):
+        quietly = warnings.catch_warnings(action="ignore", category=DeprecationWarning)
+        with quietly, pd.ExcelFile(path, engine="calamine") as book:
             names = [str(name) for name in book.sheet_names]
-            if task.log.sheet and task.log.sheet not in names:
-                hint = suggest(task.log.sheet, names)
-                raise InputError(f"{path}: there is no sheet '{task.log.sheet}'. {hint}")
-            layouts = {
-                name: choose_layout([_texts(book.parse(name, header=None, nrows=HEAD_ROWS))], task)[
-                    1
-                ]
-                for name in ([task.log.sheet] if task.log.sheet else names)
+            sheets = {
+                name: pd.read_excel(book, name, header=None, keep_default_na=False, na_values=[""])
+                for name in names
+                if name == (task.log.sheet or name)
             }
-            best = max(layouts, key=lambda name: layouts[name].rank)
-            tables = []
-            for name, layout in layouts.items():
-                if name == best or (not layout.missing and layout.readable > 0):
-                    source = f"{path}, sheet '{name}'"
-                    layout.require(source)
-                    data = book.parse(name, header=None, keep_default_na=False, na_values=[""])
-                    data = data.iloc[layout.first :]
-                    tables.append(
-                        _table(source, task, layout, data, layout.first + 1, task.log.decimal)
-                    )
-            return tables
-    except (InputError, OSError):
-        raise
-    except Exception as error:  # openpyxl passes on whatever zip and XML raise
+    except (CalamineError, ValueError, OverflowError) as error:
         raise InputError(f"{path}: this is no workbook ({error}). Save it again.") from None
+    if not sheets:
+        wanted = task.log.sheet or ""
+        raise InputError(f"{path}: there is no sheet '{wanted}'. {suggest(wanted, names)}")
+    layouts = {name: choose_layout([_texts(data)], task)[1] for name, data in sheets.items()}
+    best = max(layouts, key=lambda name: layouts[name].rank)
+    tables = []
+    for name, layout in layouts.items():
+        if name == best or (not layout.missing and layout.readable > 0):
+            source, data = f"{path}, sheet '{name}'", sheets[name].iloc[layout.first :]
+            layout.require(source)
+            tables.append(_table(source, task, layout, data, layout.first + 1, task.log.decimal))
+    return tables
 
 
 def _matlab(path: Path, task: Task) -> Table:

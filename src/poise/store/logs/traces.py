@@ -9,8 +9,8 @@ from poise.arrays import Array, Indices, Mask
 from poise.errors import InputError
 from poise.store.logs.columns import command_key, reading_key
 from poise.store.logs.resample import GAP, Signals, gaps, mean_between
-from poise.store.logs.tally import Tally
 from poise.store.logs.times import separate, usual_spacing
+from poise.store.tally import Tally
 from poise.task import Task
 
 MAX_HELD_ROWS = 5_000_000

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from poise.control.episode import Episode
 from poise.words import counted
 
 
@@ -29,3 +30,21 @@ class Tally:
         gave = f"{counted(self.transitions, 'transition')} in {counted(self.episodes, 'episode')}"
         parts = [f"{counted(self.rows, 'row')} gave {gave}", *filter(counts.get, counts)]
         return " ".join([f"{self.source}: {'; '.join(parts)}.", *self.notes])
+
+
+@dataclass(frozen=True)
+class Logs:
+    """Recorded experience, and an account of how it was read."""
+
+    episodes: list[Episode]  # with targets that the task allows
+    recorded: list[Episode]  # the same, with the set points that were in force
+    rows: list[Episode]  # those before resampling, with a step for each row
+    tallies: list[Tally]
+
+    @property
+    def transitions(self) -> int:
+        return sum(map(len, self.episodes))
+
+    @property
+    def summary(self) -> str:
+        return "\n".join(map(str, self.tallies))
