@@ -5,10 +5,16 @@ import json
 import numpy as np
 import pytest
 from logs.lagging import TASK, Lag, log_of, steps
+from numpy.polynomial.polynomial import polyadd
 from scipy.signal import lfilter
 
 import poise
 from poise.cli import main
+from poise.control.loop import run_test
+from poise.plants import open_plant, open_task
+from poise.review.evidence import Evidence, Stretch
+from poise.store.logs import read_logs
+from poise.task.schema import MAX_HISTORY
 
 
 def raised(review):
@@ -85,12 +91,54 @@ def test_a_flaw_that_a_log_shows(case):
     assert words in str(raised(poise.check(TASK, make()))[topic])
 
 
-@pytest.mark.parametrize("noise", [0, 0.02])
-@pytest.mark.parametrize("count", [3, 10])
+@pytest.mark.parametrize("noise", [0, 0.3])
+@pytest.mark.parametrize("count", [2, 10])
 def test_a_sum_of_sines_is_not_taken_for_feedback(count, noise):
     waves = np.sin(np.outer(np.arange(600), np.geomspace(0.03, 0.5, count)) + np.arange(count))
     log = log_of(5 + waves.sum(axis=1) * 2.5 / np.sqrt(count), noise=noise)
     assert "excitation" not in raised(poise.check(TASK, log))
+
+
+def historian(load, steps_added, fine=5):
+    """A PI holds an oven. Each row has one reading, and the mean of the next few commands."""
+    rng, count = np.random.default_rng(0), 1100 * fine
+    lags = np.poly(np.exp(-1 / (fine * np.array([15, 4]))))
+    oven, pi, summing = [*[0] * 3 * fine, lags.sum()], [1 + 1 / (18 * fine), -1], [1, -1]
+    added = steps_added * (steps(rows=count // fine, hold=30).repeat(fine) - 5)
+    pushes = added + load * lfilter([0.09], [1, -0.996], rng.normal(size=count))
+    closed = polyadd(np.convolve(lags, summing), np.convolve(oven, pi))
+    y = lfilter(np.convolve(oven, summing), closed, pushes)
+    y += lfilter(np.convolve(lags, summing), closed, rng.normal(0, 0.005, count))
+    u = added - lfilter(pi, summing, y)
+    return {"y": 5 + y[::fine][100:], "u": 5 + u.reshape(-1, fine).mean(axis=1)[100:]}
+
+
+def test_a_tight_loop_is_found_although_its_rows_were_averaged():
+    assert "running" in raised(poise.check(TASK, historian(1, 0)))["excitation"].text
+    assert "excitation" not in raised(poise.check(TASK, historian(0.3, 0.5)))
+
+
+def test_held_out_stretches_of_a_large_log_have_their_past_commands():
+    task = open_task(TASK)
+    evidence = Evidence(task, read_logs(task, log_of(steps(rows=13_000))))
+    piece = evidence.sample[-1]
+    assert len(piece) < 1000
+    assert Stretch(piece, 0, len(piece)).with_past()[1] == MAX_HISTORY
+
+
+def test_a_swinging_pole_is_not_called_slow():
+    task, rng = open_task("cartpole"), np.random.default_rng(0)
+
+    class Shaking:
+        def reset(self, count=1):
+            self.count = count
+
+        def decide(self, readings, targets):
+            return 12 * np.sign(rng.normal(0, 0.05, (1, self.count)) - readings[0])
+
+    log = run_test(task, open_plant(task), Shaking(), starts=4, steps=150, seed=0)
+    paces = [f.text for f in poise.check(task, log).findings if f.topic == "interval"]
+    assert len(paces) == 1 and "'position' answers a step" in paces[0]
 
 
 def test_commands_that_move_together_are_found():

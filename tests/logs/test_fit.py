@@ -155,6 +155,15 @@ def test_a_closed_loop_with_set_point_steps_is_trusted_and_compared():
     assert verdict.trusted
     performance = verdict.performance  # of the very controller that made the log
     assert 0.75 * performance.low < performance.logged < 1.25 * performance.high
+    assert "is better" not in str(verdict)
+
+
+def test_the_verdict_says_when_the_logged_controller_is_better():
+    log = closed_loop(np.repeat([4.0, 7, 3, 6, 3, 7, 4, 6], 50))
+    verdict = verdict_on(log, gains=(0.1, 0.05), episode_steps=100)
+    assert verdict.trusted
+    assert verdict.summary.startswith("The logged controller is better: its mean error in 'y'")
+    assert "no improvement" in str(verdict).splitlines()[-1]
 
 
 @pytest.mark.parametrize(("gains", "topic"), [((40, 5), "prediction"), ((0, 0), "controller")])

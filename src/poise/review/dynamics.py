@@ -15,6 +15,7 @@ from poise.words import counted, duration
 GOOD_FORECAST = 0.6  # of the naive error
 EFFECT = 1.25  # wrong commands must make a forecast this much worse
 RESPONSE_STEPS = 1000
+RUNAWAY = 2  # spans of the logged readings; a step response that goes further does not settle
 SLOWEST_STEPS = 100  # for 63 % of a step response
 QUICKEST_SHARE = 0.85  # of a step response, within one step
 MEMORY_LAGS = 10
@@ -129,13 +130,16 @@ def review_pace(evidence: Evidence) -> Iterator[Finding]:
     sizes = np.abs(step_responses(evidence))
     strongest = int(np.median([model.dead_time for model, _ in evidence.folds]))
     delays = [0]
+    spans = np.ptp(evidence.readings[:, evidence.judged], axis=0)
+    # Once one reading has run far beyond the data, the models only guess at the others.
+    escapes = sizes.max(axis=(0, 1)) >= RUNAWAY * spans
     for place, index in enumerate(evidence.judged):
         size = sizes[sizes[..., place].max(axis=1).argmax(), :, place]
         if size.any():
             # A second lag also puts off a command's strongest effect, but not its first.
             delays.append(min(strongest, int(np.argmax(size >= 0.03 * size[strongest + 2]))))
-            span = float(np.ptp(evidence.readings[:, index]))
-            yield _pace(task, list(task.sensors)[index], size[delays[-1] :], span)
+            if escapes[place] or not escapes.any():
+                yield _pace(task, list(task.sensors)[index], size[delays[-1] :], spans[place])
     if delay := max(delays):
         given = task.state.command_history
         yield Finding(
@@ -151,7 +155,7 @@ def review_pace(evidence: Evidence) -> Iterator[Finding]:
 def _pace(task: Task, name: str, size: Array, span: float) -> Finding:
     """Judge the size of a step response, from the end of its dead time on."""
     far, what = 0.63 * size.max(), "makes 63% of its answer to a step"
-    settles = size.max() < 2 * span
+    settles = size.max() < RUNAWAY * span
     if not settles:
         far = min(span / 2, 5 * (task.sensors[name].tolerance or span / 10))
         what = f"answers a step by moving {far:.2g}"

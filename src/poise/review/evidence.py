@@ -12,8 +12,9 @@ from poise.arrays import Array, Indices
 from poise.control.episode import Episode
 from poise.learners.model import Model, fit_model
 from poise.learners.model.data import thin
-from poise.store.logs import Logs
+from poise.store.tally import Logs
 from poise.task import Task
+from poise.task.schema import MAX_HISTORY
 
 FOLDS = 4
 BLOCKS = 12  # the data are cut into about this many stretches, which are held out in turn
@@ -21,7 +22,6 @@ FEWEST_STEPS = 60
 HORIZONS = (5, 40)  # steps; longer free runs say more about chaos than about the model
 STARTS = 60  # forecasts from each held-out stretch
 MOST_STRETCHES = 12  # of each fold
-WARM_UP = 64
 SHOWN_STEPS = 400
 
 
@@ -36,10 +36,14 @@ class Stretch:
         return self.episode.part(self.start, self.stop)
 
     def with_past(self) -> tuple[Episode, int]:
-        """Return the stretch after some steps that fill a model's memory, and their number."""
-        past = min(self.start, WARM_UP)
+        """Return the stretch after some steps that fill a model's memory, and their number.
+
+        If nothing is known before it, as in the sample of a large log, its own first steps serve.
+        """
+        past = min(self.start, MAX_HISTORY)
         episode = self.episode.part(self.start - past, self.stop)
-        return episode, past if episode.from_rest else max(past, min(WARM_UP, len(episode)) // 4)
+        needed = 0 if episode.from_rest else min(MAX_HISTORY, len(episode) // 4)
+        return episode, max(past, needed)
 
 
 @dataclass(frozen=True)

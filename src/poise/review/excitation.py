@@ -1,7 +1,8 @@
 """Each command must move, and not only in answer to the readings or along with another command.
 
 Under pure feedback a model learns the controller's inverse in place of the plant, and its forecasts
-can be good all the same. So the feedback law is looked for directly.
+can be good all the same. So the feedback law is looked for directly. Rows that a historian averaged
+or thinned out no longer show that law exactly, but they still show whether the readings come first.
 """
 
 from collections.abc import Iterator, Sequence
@@ -22,6 +23,10 @@ LAGS = 12  # with so many, a sum of sines is explained by its own past, and not 
 FEW_LAGS = 4  # for short episodes; a PID with a filter needs three
 OWN_SHARE = 0.1  # of the commands' changes, the least that the readings must leave unexplained,
 OWN_MOVES = 0.3  # or else what they leave must amount to this many squared moves over the span
+WINDOW = 10 * LAGS  # steps over which a controller's integral is followed
+FOLLOWING = 0.15  # a command follows the readings if earlier ones leave less of its variance,
+LEADING = 2  # and later ones leave this many times as much
+DEAF = 0.95  # with a larger share of its own it is no feedback: a sine has no before and after
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,8 @@ def review_excitation(evidence: Evidence) -> Iterator[Finding]:
             (_independence(view, index, span) for view in _views(evidence, index)),
             key=lambda found: (found.enough, found.share),
         )
+        if own.enough and own.share < DEAF and not (order := _order(evidence.sample, index)).enough:
+            own = order
         text = f"'{name}' moves {moves:,} times between {sent.min():.4g} and {sent.max():.4g}"
         if own.enough and not _independence(evidence.sample, index, span, others=True).enough:
             text = f"'{name}' moves with the other commands, so their effects cannot be told apart."
@@ -123,6 +130,37 @@ def _independence(
     return Independence(min(rest / news, 1), rest > OWN_SHARE * news or rest > OWN_MOVES * span**2)
 
 
+def _order(episodes: Sequence[Episode], index: int) -> Independence:
+    """Explain a command by the readings before it, as in a controller, and by those after it."""
+    windows = [
+        episode.part(first, first + WINDOW)
+        for episode in episodes
+        for first in range(0, len(episode) - WINDOW + 1, WINDOW - 2 * LAGS)
+    ]
+    steps, lags = np.arange(LAGS, WINDOW - LAGS), np.arange(LAGS + 1)
+    if not windows or len(windows) * len(steps) < 4 * (LAGS + 2) * episodes[0].readings.shape[1]:
+        return Independence()
+    readings = np.array([window.readings for window in windows])
+    sums = readings.cumsum(axis=1)[:, steps, None]
+    before = np.concatenate([readings[:, steps[:, None] - lags], sums], axis=2)
+    after = readings[:, steps[:, None] + lags]
+    commands = np.array([window.commands[steps, index] for window in windows])
+    sent = _detrended(commands)[:, 0]
+    if sent.std() <= 1e-6 * np.abs(commands).max():  # it moves only between the windows
+        return Independence()
+    earlier, later = (unexplained(sent, _detrended(causes)) for causes in (before, after))
+    if earlier < min(FOLLOWING * (total := float(sent @ sent)), later / LEADING):
+        return Independence(earlier / total, enough=False)
+    return Independence()
+
+
+def _detrended(windows: Array) -> Array:
+    """Return a row for each step, less its window's trend: an integral's start and set point."""
+    count, steps = windows.shape[:2]
+    series, lines = windows.reshape(count, steps, -1), np.linalg.qr(np.vander(range(steps), 2))[0]
+    return np.asarray(series - lines @ (lines.T @ series)).reshape(count * steps, -1)
+
+
 def histories(episodes: Sequence[Episode], lags: int, ahead: int = 0) -> tuple[Array, Array]:
     """Return a row for each step with a known past: its commands and readings, the newest first.
 
@@ -133,10 +171,9 @@ def histories(episodes: Sequence[Episode], lags: int, ahead: int = 0) -> tuple[A
         steps = np.arange(lags, len(episode))[:, None]
         commands.append(episode.commands[steps - np.arange(lags + 1)])
         readings.append(episode.readings[steps - np.arange(-ahead, lags + 1)])
-    sent, read = np.concatenate(commands), np.concatenate(readings)
-    return sent.reshape(-1, sent.shape[1] * sent.shape[2]), read.reshape(
-        -1, read.shape[1] * read.shape[2]
-    )
+    sent, read = (np.concatenate(parts) for parts in (commands, readings))
+    width = (lags + 1 + ahead) * read.shape[2]
+    return sent.reshape(-1, (lags + 1) * sent.shape[2]), read.reshape(-1, width)
 
 
 def unexplained(values: Array, causes: Array) -> float:

@@ -27,6 +27,8 @@ ASTRAY = 0.25  # the share of steps that may lie outside the data,
 MARGIN = 0.15  # by more than this share of their span
 SAVING = 0.3  # of the cost of doing nothing, for a task without a goal
 REPLAYS = 3
+OUTDONE = 0.1  # the log did better if it beats the kindest prediction by this share
+RETURN = "return of an episode"
 
 Outcome = tuple[Mask, bool, str]
 """In which models the controller passed, whether that is enough, and in words how it did."""
@@ -164,7 +166,7 @@ class Trial:
             returns = [-result.mean_cost for result in self.scores]
             logged = -float(judge_steps(task, self.evidence.sample).cost.sum())
             count = sum(max(1, len(episode) / self.steps) for episode in self.evidence.sample)
-            return Performance("return of an episode", min(returns), max(returns), logged / count)
+            return Performance(RETURN, min(returns), max(returns), logged / count)
         index, name = next((k, n) for k, n in enumerate(task.sensors) if n in task.controlled)
         sensor, measure = task.sensors[name], f"mean error in '{name}'"
         longest = max(range(len(recorded)), key=lambda k: len(recorded[k]))
@@ -174,7 +176,7 @@ class Trial:
             return Performance(measure, min(errors), max(errors), None)
         firsts = range(0, max(1, len(episode) - self.steps // 2), self.steps)
         firsts = firsts[:: 1 + (len(firsts) - 1) // REPLAYS]
-        errors = []
+        errors, settling = [], self.steps // 4  # the logged controller did not start from rest
         for model, _ in self.evidence.folds:
             runs = []
             for window in (episode.part(first, first + self.steps) for first in firsts):
@@ -189,17 +191,29 @@ class Trial:
                     seed=0,
                     targets=targets,
                 )
-            errors.append(_error(task, runs, index))
+            errors.append(_error(task, runs, index, settling))
         windows = [recorded[longest].part(first, first + self.steps) for first in firsts]
-        return Performance(measure, min(errors), max(errors), _error(task, windows, index))
+        logged = _error(task, windows, index, settling)
+        return Performance(measure, min(errors), max(errors), logged)
 
 
 def describe(performance: Performance) -> Finding:
-    text = f"The {performance.measure} is predicted at "
-    text += _between([performance.low, performance.high], ".4g")
-    if performance.logged is None:
-        return Finding("comparison", "ok", f"{text}. The log has no set points to compare on.")
-    return Finding("comparison", "ok", f"{text}. In the log it was {performance.logged:.4g}.")
+    measure, logged = performance.measure, performance.logged
+    predicted = _between([performance.low, performance.high], ".4g")
+    text = f"The {measure} is predicted at {predicted}."
+    if logged is None:
+        return Finding("comparison", "ok", f"{text} The log has no set points to compare on.")
+    behind = logged - performance.high if measure == RETURN else performance.low - logged
+    if behind <= OUTDONE * abs(logged):
+        return Finding("comparison", "ok", f"{text} In the log it was {logged:.4g}.")
+    return Finding(
+        "comparison",
+        "note",
+        f"The logged controller is better: its {measure} was {logged:.4g}, against a predicted "
+        f"{predicted} for this one.",
+        "Keep the logged one, unless a test on the plant says otherwise. If it acts more often "
+        "than `interval`, shorten that and fit again.",
+    )
 
 
 def _starts(evidence: Evidence) -> list[Episode]:
@@ -221,8 +235,10 @@ def _span(values: Array) -> Array:
     return np.array([values.min(axis=0), values.max(axis=0)])
 
 
-def _error(task: Task, episodes: Sequence[Episode], index: int) -> float:
-    errors = [task.changes(e.targets, e.readings[1:])[:, index] for e in episodes]
+def _error(task: Task, episodes: Sequence[Episode], index: int, skip: int = 0) -> float:
+    errors = [
+        task.changes(e.targets, e.readings[1:])[min(skip, len(e) - 1) :, index] for e in episodes
+    ]
     return float(np.abs(np.concatenate(errors)).mean())
 
 

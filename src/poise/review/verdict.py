@@ -1,7 +1,7 @@
 """Whether a controller that was fitted to logs can be trusted, and if not, what to record next."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from poise.learners.protocol import Choice
@@ -38,12 +38,19 @@ class Verdict:
         """The few sentences that stay with the controller."""
         if self.trusted:
             predictions = [f.text for f in self.findings if f.topic == "prediction"]
-            return " ".join(["It was fitted to logs, and not tried on the plant.", *predictions])
+            untried = "It was fitted to logs, and not tried on the plant."
+            return " ".join([*self._outdone, untried, *predictions])
         reasons = [finding.text for finding in self.findings if finding.level == "problem"]
         return " ".join([*reasons[:2], str(self.next_experiment)])
 
+    @property
+    def _outdone(self) -> list[str]:
+        return [f.text for f in self.findings if f.topic == "comparison" and f.level != "ok"]
+
     def __str__(self) -> str:
-        last = "Trusted. It has not been tried on the plant, so watch its first run."
+        opening = "Trusted to work, but no improvement." if self._outdone else "Trusted."
+        untried = "It has not been tried on the plant, so watch its first run."
+        last = " ".join([opening, untried, *self._outdone])
         if not self.trusted:
             last = f"Not trusted. {self.next_experiment}"
         return "\n".join([*self.data, "", *map(str, self.findings), "", last])
@@ -97,10 +104,11 @@ def judge(evidence: Evidence, choice: Choice, remarks: list[str]) -> Verdict:
         )
     else:
         findings.append(Finding("learner", "ok", choice.reason))
-    if not any(f.level == "problem" and f.topic not in ADVICE for f in findings):
-        findings = [Finding(f.topic, "note", f.text, f.remedy) if f.remedy else f for f in findings]
-        return Verdict(worst_first(findings), None, logs.summary.splitlines(), **measured)
-    experiment = next_experiment(evidence)
+    experiment = None
+    if any(f.level == "problem" and f.topic not in ADVICE for f in findings):
+        experiment = next_experiment(evidence)
+    else:
+        findings = [replace(f, level="note") if f.level == "problem" else f for f in findings]
     return Verdict(worst_first(findings), experiment, logs.summary.splitlines(), **measured)
 
 
