@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from xml.etree import ElementTree
 
 import numpy as np
@@ -154,6 +155,28 @@ def test_a_study_names_its_leader(tmp_path):
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "q is clearly ahead in 1 of 1" in page and "data:image/png" in page
     assert "<b>x" not in page and "&lt;b&gt;x" in page
+
+
+def test_a_study_that_is_going_shows_the_runs_so_far(tmp_path):
+    plan, reports = {"task": "ball", "learners": ["random"], "episodes": 1, "figures": []}, []
+
+    def look(done, total):
+        reports.append(poise.open_report(tmp_path))
+
+    first = poise.study(plan, tmp_path, seeds=2, jobs=1, progress=look)
+    assert poise.open_report(tmp_path).verdict.headline.startswith("random alone")
+    poise.study(plan, tmp_path, seeds=3, jobs=1, progress=look)
+    counts = ["0 of 2", "1 of 2", "2 of 2", "2 of 3", "3 of 3"]
+    assert [r.verdict.headline for r in reports] == [
+        f"Not finished: {count} runs are done" for count in counts
+    ]
+    assert f"{first.rows['mean_reward'].mean():.3g} ±" in reports[3].html()
+    assert "Not finished" in reports[0].html()
+
+
+def test_a_run_needs_no_pandas_for_its_page(cartpole):
+    code = "import sys, poise; poise.write_report(sys.argv[1]); sys.exit('pandas' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code, cartpole], check=True)
 
 
 def test_it_can_be_written_while_a_run_is_going(tmp_path):

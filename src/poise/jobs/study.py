@@ -15,6 +15,7 @@ from poise.studies.plan import MAX_CELLS, Plan, check_count, plan_study
 from poise.studies.pools import open_pool
 from poise.studies.results import StudyResult, publish
 from poise.studies.spec import StudySource
+from poise.studies.tables import outline
 
 log = logging.getLogger("poise")
 
@@ -54,6 +55,7 @@ def study(
     )
     with open_pool(jobs, scheduler) as pool, folder.claimed():
         cells = {cell.key: cell for cell in plan.cells}
+        folder.begin(outline(plan), {key: cell.label for key, cell in cells.items()})
         outcomes = {key: outcome for key in cells if (outcome := folder.load(key))}
         progress(len(outcomes), len(cells))
         with closing(pool([cell for key, cell in cells.items() if key not in outcomes])) as running:

@@ -6,8 +6,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from poise.errors import InputError
-
 if TYPE_CHECKING:
     from poise.report.page import Report
 
@@ -18,13 +16,11 @@ Folder = str | os.PathLike[str]
 
 def open_report(folder: Folder) -> "Report":
     """Return the report on a run, finished or not, or on a study. Nothing is written."""
-    from poise.report.study import SUMMARY, study_report
+    from poise.report.study import CELLS, SUMMARY, study_report
 
     folder = Path(folder)
-    if (folder / SUMMARY).exists():
+    if (folder / SUMMARY).exists() or (folder / CELLS).is_dir():
         return study_report(folder)
-    if (folder / "cells" / "study").exists():
-        raise InputError(f"{folder}: this study has not finished. It gets its report when it does.")
 
     from poise.report.run import run_report
 

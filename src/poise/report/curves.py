@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
+from numpy.typing import NDArray
 
 from poise.report.drawing import (
     BLUE,
@@ -23,19 +23,19 @@ from poise.report.drawing import (
 from poise.task import Task
 
 
-def progress(task: Task, table: pd.DataFrame, chosen: int | None) -> Chart:
+def progress(task: Task, table: NDArray[Any], chosen: int | None) -> Chart:
     """Draw each episode's score, and each test's, against the plant time spent so far."""
     length, unit = time_unit(table["plant_seconds"].max())
-    time = table["plant_seconds"].to_numpy(float) / length
+    time = table["plant_seconds"] / length
     column, sign, label = "cost", 1, "cost of\nthe episode"
     if task.rewarded:
         sign, label = -1, "return"
     elif task.has_goal_set:
         column, label = "seconds_outside", "seconds outside\nthe goal"
-    tested = table["test_successes"].notna().to_numpy()
+    tested = ~np.isnan(table["test_successes"])
     chart, panels = grid(2 if tested.any() else 1, 1, 1.7, sharex=True)
     axes = panels[0, 0]
-    scores, failed = sign * table[column].to_numpy(float), table["ending"].eq("failure").to_numpy()
+    scores, failed = sign * table[column], table["ending"] == "failure"
     marker = "o" if len(time) < 100 else ""
     line(axes, time, scores, color=BLUE, marker=marker, markersize=3, label="learning episode")
     if failed.any():
@@ -44,10 +44,10 @@ def progress(task: Task, table: pd.DataFrame, chosen: int | None) -> Chart:
     if sign > 0 and scores.min() >= 0:
         axes.set_ylim(bottom=0)
     if tested.any():
-        successes = table["test_successes"].to_numpy(float)[tested]
+        successes = table["test_successes"][tested]
         panels[1, 0].plot(time[tested], successes, ".-", color=ORANGE, label="test")
         panels[1, 0].set(ylabel="successful\ntest starts", ylim=(-5, 105))
-    for moment in time[table["episode"].eq(chosen or 0)]:
+    for moment in time[table["episode"] == chosen]:
         for axes in panels.flat:
             axes.axvline(moment, color=GREEN, linestyle="--", label="chosen controller")
     panels[-1, 0].set(xlabel=f"plant time ({unit})", xlim=(0, 1.02 * time.max()))

@@ -92,13 +92,13 @@ def grid(
     return chart, panels
 
 
-def legend(chart: Chart) -> None:
-    """Put one entry for each label above the panels."""
+def legend(chart: Figure, place: Any = "upper right", columns: int = 7) -> None:
+    """Give each label of the panels one entry."""
     entries: dict[str, Artist] = {}
     for axes in chart.axes:
         handles, labels = axes.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
-    chart.legend(entries.values(), entries, loc="upper right", ncols=7, borderaxespad=0.2)
+    chart.legend(entries.values(), entries, loc=place, ncols=columns, borderaxespad=0.2)
 
 
 def named(task: Task, name: str, *, prefix: str = "", per: str = "", width: int = 18) -> str:

@@ -10,6 +10,7 @@ from poise.control.controller import Controller
 from poise.control.episode import Episode
 from poise.review import Evidence, Finding, review_task
 from poise.review.data import review_coverage, review_ranges
+from poise.review.dynamics import review_memory
 from poise.review.findings import worst_first
 from poise.review.verdict import FILE
 from poise.store import Run
@@ -40,7 +41,7 @@ class Record:
     def review(self) -> dict[str, Any]:
         """The verdict on a fit. It is empty for a run that has played on the plant."""
         path = self.run.folder / FILE
-        if not (self.run.progress.empty and path.exists()):
+        if len(self.run.progress_array) or not path.exists():
             return {}
         with reading(path, "Fit again."):
             return dict(json.loads(path.read_bytes()))
@@ -52,15 +53,14 @@ class Record:
     @cached_property
     def best(self) -> int | None:
         """The number of the cheapest whole episode. One that crossed a limit comes last."""
-        table = self.run.progress
-        whole = table[~table["ending"].isin(["stopped", "gap"])]
-        ranked = whole.assign(failed=whole["ending"].eq("failure")).sort_values(["failed", "cost"])
-        return None if ranked.empty else int(ranked["episode"].iloc[0])
+        whole = (row for row in self.run.progress_array if row["ending"] not in ("stopped", "gap"))
+        best = min(whole, key=lambda row: (row["ending"] == "failure", row["cost"]), default=None)
+        return None if best is None else int(best["episode"])
 
     @cached_property
     def played(self) -> dict[int, Episode]:
         """Episodes by their number: all, or the best and an even spread from first to last."""
-        count = len(self.run.progress)
+        count = len(self.run.progress_array)
         if count <= MOST_EPISODES:
             return dict(enumerate(self.run.played, 1))
         numbers = {
@@ -90,11 +90,16 @@ class Record:
 
     @cached_property
     def findings(self) -> list[Finding]:
-        """What `check` says of the task, and as much of the data as needs no new model."""
+        """What `check` says of the task, and as much of the data as needs no new model.
+
+        Fitting the held-out models would take longer than all the rest of the page.
+        """
         findings = review_task(self.task)
         if self.review:
             findings += [Finding(**finding) for finding in self.review["findings"]]
         elif self.episodes and self.finished:
             evidence = Evidence(self.task, self.episodes)
             findings += [*review_ranges(evidence), *review_coverage(evidence)]
+            if not self.task.rewarded:
+                findings += review_memory(evidence)
         return worst_first(findings)

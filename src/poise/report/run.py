@@ -1,6 +1,7 @@
 """The sections of a run's page, in their order."""
 
 import json
+import shlex
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -20,7 +21,7 @@ from poise.report.record import Record
 from poise.report.replay import replay
 from poise.report.traces import traces
 from poise.report.verdict import outcome_words, own_result, verdict
-from poise.store import Run
+from poise.store.run import TASK, Run
 from poise.task import Task, validate
 from poise.words import duration, number
 
@@ -91,12 +92,12 @@ def _success(task: Task) -> str:
 
 
 def _progress(record: Record, make: Make) -> Section | None:
-    table = record.run.progress
-    if table.empty:
+    table = record.run.progress_array
+    if not len(table):
         return None
     chosen = record.controller.origin.episode if record.controller and record.finished else None
     text = "Learning episodes explore, and each has its own start and targets, so they scatter."
-    remarks = [Note(remark, "unsure") for remark in table["remarks"].tail(1).dropna() if remark]
+    remarks = [Note(remark, "unsure") for remark in table["remarks"][-1:] if remark]
     return make(text, figure=curves.progress(record.task, table, chosen), notes=remarks)
 
 
@@ -170,7 +171,8 @@ def _findings(record: Record, make: Make) -> Section:
     ]
     if lines := record.review.get("data"):
         return make(notes=[*notes, Note("\n".join(lines))])
-    text = "For noise, dead time and the interval too, run poise check with this run as the log."
+    task, run = (shlex.quote(str(path)) for path in (record.run.folder / TASK, record.run.folder))
+    text = f"For noise, dead time and the interval too: poise check {task} {run}"
     return make(text, notes=notes)
 
 

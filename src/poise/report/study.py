@@ -1,34 +1,41 @@
-"""The page of a study, from its summary and the figures that it drew."""
+"""The page of a study, from its summary and its figures, or from the cells that it has finished."""
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from poise.errors import check_format
-from poise.report.page import Note, Report, Section, Table, Verdict
+from poise.report.page import Note, Report, Section, Table, Tone, Verdict
 from poise.store.files import reading
 from poise.words import counted, number
 
 SUMMARY = "study.json"
+CELLS = "cells"
+OUTLINE = f"{CELLS}/outline.json"  # there only until the study has finished
 FORMAT = 1
 HIGHER_IS_BETTER = {"mean_reward", "mean_return", "success_rate", "best_success_rate", "solved"}
+UNRANKED = {"steps"}  # more are better if an episode ends in a fall, and fewer if in the goal
 
 Row = Mapping[str, Any]
 
 
 def study_report(folder: Path) -> Report:
-    with reading(folder / SUMMARY, "Run the study again: it keeps what it has finished."):
-        study = json.loads((folder / SUMMARY).read_bytes())
-        check_format(study["format"], FORMAT, folder / SUMMARY)
+    path = folder / (OUTLINE if (folder / OUTLINE).exists() else SUMMARY)
+    with reading(path, "Run the study again: it keeps what it has finished."):
+        study = json.loads(path.read_bytes())
+        check_format(study["format"], FORMAT, path)
+        if "cells" in study:
+            study |= _so_far(folder, study)
         text = "Means over the seeds, ± their 95 % confidence interval."
         tables = [_table(study, score) for score in study["scores"]]
         sections = [
             Section("scores", "Scores", text, tables=tables, notes=[*map(Note, study["notes"])])
         ]
         for index, figure in enumerate(study["figures"], 1):
-            if (path := folder / Path(figure["file"]).name).exists():
-                picture = path.read_bytes()
+            if (file := folder / Path(figure["file"]).name).exists():
+                picture = file.read_bytes()
                 sections.append(Section(f"figure-{index}", figure["title"], picture=picture))
         failures = [
             Note(f"{run['scenario']}, {run['learner']}, seed {run['seed']}: {run['error']}", "bad")
@@ -37,6 +44,20 @@ def study_report(folder: Path) -> Report:
         if failures:
             sections.append(Section("failures", "Runs that failed", notes=failures))
         return Report(study["title"], study["about"], _verdict(study), sections)
+
+
+def _so_far(folder: Path, outline: Row) -> dict[str, Any]:
+    """Sum up the finished cells of a study that is going, or was cut short."""
+    import pandas as pd
+
+    from poise.report.means import means, records
+
+    rows = []
+    for key, label in outline["cells"].items():
+        with suppress(OSError, ValueError, LookupError, TypeError):  # it is still to run
+            rows.append(label | json.loads((folder / CELLS / f"{key}.json").read_bytes())["row"])
+    table = records(means(pd.DataFrame(rows), outline["scores"]))
+    return {"rows": rows, "table": table, "figures": [], "failures": []}
 
 
 def _ranked(study: Row, score: str, scenario: str) -> list[Row]:
@@ -54,7 +75,7 @@ def _entry(row: Row) -> str:
 def _clear(ranked: Sequence[Row]) -> bool:
     """Whether the best one's interval is apart from all the others'."""
     best, *others = ranked
-    if not others or any(row["low"] is None for row in ranked):
+    if not others or best["score"] in UNRANKED or any(row["low"] is None for row in ranked):
         return False
     return all(best["low"] > row["high"] or best["high"] < row["low"] for row in others)
 
@@ -77,10 +98,11 @@ def _table(study: Row, score: str) -> Table:
 
 
 def _verdict(study: Row) -> Verdict:
-    score, rows, failed = study["scores"][0], study["rows"], len(study["failures"])
+    rows, failed, planned = study["rows"], len(study["failures"]), len(study.get("cells", ()))
+    score = min(study["scores"], key=lambda score: score in UNRANKED)
     words, reasons, leaders = score.replace("_", " "), [], []
     for scenario in study["scenarios"]:
-        if ranked := _ranked(study, score, scenario):
+        if score not in UNRANKED and (ranked := _ranked(study, score, scenario)):
             best, *others = ranked
             text = f"{scenario}: {best['learner']}, {_entry(best)}"
             text += f"; next is {others[0]['learner']}, {_entry(others[0])}" if others else ""
@@ -88,8 +110,14 @@ def _verdict(study: Row) -> Verdict:
             reasons.append(Note(f"{text}.{doubt}"))
             leaders += [best["learner"]] * _clear(ranked)
     headline = f"No learner is clearly ahead by {words}"
-    if not rows:
+    if planned:
+        headline = f"Not finished: {len(rows):,} of {counted(planned, 'run')} are done"
+        text = "The study is still going, or was cut short. Its figures come when it has finished."
+        reasons.insert(0, Note(text, "unsure", "To go on with one that stopped, run it again."))
+    elif not rows:
         headline = "Every run failed"
+    elif score in UNRANKED:
+        headline = f"Compared by {words}"
     elif len(study["learners"]) == 1:
         headline = f"{study['learners'][0]} alone, by {words}"
     elif leaders:
@@ -106,6 +134,5 @@ def _verdict(study: Row) -> Verdict:
         "plant steps": f"{sum(row['plant_steps'] for row in rows):,}",
         "test steps": f"{sum(row['test_steps'] for row in rows):,}",
     }
-    return Verdict(
-        headline, "bad" if not rows else "unsure" if failed else "plain", reasons, numbers
-    )
+    tone: Tone = "unsure" if planned or (failed and rows) else "plain" if rows else "bad"
+    return Verdict(headline, tone, reasons, numbers)

@@ -43,10 +43,16 @@ def verdict(record: Record) -> Verdict:
         headline, tone = "Not trusted: do not put this controller on a machine", "bad"
     else:
         headline = "Trusted, but not yet tested" if trusted else "Not judged, and not yet tested"
+        if _outdone(record):
+            headline = "Trusted, but the logged controller is better"
         tone, option = "unsure", " --task FILE" * (not record.task.plant)
         text = "It has had no independent test on the plant."
         reasons.append(Note(text, "unsure", f"Next: poise evaluate {folder}{option}"))
     return Verdict(headline, tone, reasons, numbers)
+
+
+def _outdone(record: Record) -> bool:
+    return any(f.topic == "comparison" and f.level != "ok" for f in record.findings)
 
 
 def _outcome(test: Mapping[str, Any], trusted: bool | None) -> tuple[str, Tone]:
@@ -134,12 +140,14 @@ def _learned(record: Record, controller: Controller) -> list[Note]:
     opening += "Before the test, the verdict was: " * bool(
         record.evaluation and origin.trusted is False
     )
-    notes = [Note(opening + origin.verdict, TONES[origin.trusted])]
+    notes = [
+        Note(opening + origin.verdict, "unsure" if _outdone(record) else TONES[origin.trusted])
+    ]
     return notes + [Note(finding.text, "unsure", finding.remedy) for finding in problems]
 
 
 def _numbers(record: Record) -> dict[str, str]:
-    numbers, table, interval = {}, record.run.progress, record.task.interval
+    numbers, table, interval = {}, record.run.progress_array, record.task.interval
     if test := record.evaluation:
         own = own_result(test)
         if own["successes"] is None:
@@ -155,8 +163,8 @@ def _numbers(record: Record) -> dict[str, str]:
         numbers[f"{predicted['measure']}, predicted"] = " to ".join(ends)
         if predicted["logged"] is not None:
             numbers[f"{predicted['measure']}, in the log"] = number(predicted["logged"])
-    if not table.empty:
-        last = table.iloc[-1]
+    if len(table):
+        last = table[-1]
         numbers[f"on the plant, {counted(len(table), 'episode')}"] = duration(last["plant_seconds"])
         numbers["limit hits while learning"] = str(last["limit_hits"])
     limited = any(sensor.limits or sensor.rate_limits for sensor in record.task.sensors.values())

@@ -14,10 +14,10 @@ from matplotlib.figure import Figure as Canvas
 
 from poise.arrays import Array
 from poise.plants.simulated.ball import START, height
-from poise.report.drawing import styled
+from poise.report.drawing import legend, styled
+from poise.report.means import PAIR, intervals
 from poise.studies.plan import Plan
 from poise.studies.spec import CURVES, Figure
-from poise.studies.tables import PAIR, intervals
 
 MAX_PANELS = 12
 # Okabe and Ito's colours, which the colour-blind can tell apart.
@@ -52,7 +52,7 @@ class Painter:
                 else:
                     self._compare(canvas, scenarios, score, as_bars=figure.kind == "bars")
                 canvas.suptitle(textwrap.fill(title, 90))
-                _legend(canvas)
+                legend(canvas, "outside right center", columns=1)
                 file = io.BytesIO()
                 canvas.savefig(file, format="png", dpi=110, metadata={"Software": None})
             yield f"figure-{number}.png", title, file.getvalue()
@@ -129,14 +129,6 @@ class Painter:
 
 def _optimum(axes: Axes, x: Array, y: Array) -> None:
     axes.plot(x, y, "k--", lw=1, drawstyle="steps-mid", label="optimum")
-
-
-def _legend(canvas: Canvas) -> None:
-    entries: dict[str, Any] = {}
-    for axes in canvas.axes:
-        handles, labels = axes.get_legend_handles_labels()
-        entries |= dict(zip(labels, handles, strict=True))
-    canvas.legend(entries.values(), entries.keys(), loc="outside right center")
 
 
 def _words(score: str) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from poise.errors import InputError, check_format
-from poise.report.study import FORMAT, SUMMARY
+from poise.report.study import CELLS, FORMAT, OUTLINE, SUMMARY
 from poise.store.files import reading, replacing, writing
 from poise.studies.running import Outcome
 
@@ -18,7 +18,7 @@ from poise.studies.running import Outcome
 class StudyFolder:
     def __init__(self, path: Path, name: str) -> None:
         """Refuse a folder whose files are not this study's to replace."""
-        self.path, self._name, self._cells = path, name, path / "cells"
+        self.path, self._name, self._cells = path, name, path / CELLS
         if (path / SUMMARY).is_file():
             with reading(path / SUMMARY, "Delete it, and the study is summed up again."):
                 summary = json.loads((path / SUMMARY).read_bytes())
@@ -46,6 +46,10 @@ class StudyFolder:
         finally:
             lock.release()
 
+    def begin(self, outline: Mapping[str, Any], labels: Mapping[str, Any]) -> None:
+        """Say which cells are to come, so that a report can be made before they all have."""
+        self.write(OUTLINE, json.dumps({"format": FORMAT, **outline, "cells": labels}))
+
     def load(self, key: str) -> Outcome | None:
         """Return a finished cell. One that is missing or damaged simply runs again."""
         try:
@@ -55,7 +59,7 @@ class StudyFolder:
         return outcome if outcome.key == key and outcome.row and outcome.episodes else None
 
     def keep(self, outcome: Outcome) -> None:
-        self.write(f"cells/{outcome.key}.json", json.dumps(asdict(outcome)))
+        self.write(f"{CELLS}/{outcome.key}.json", json.dumps(asdict(outcome)))
 
     def write(self, name: str, content: str | bytes) -> None:
         with replacing(self.path / name, binary=isinstance(content, bytes)) as file:
@@ -68,3 +72,4 @@ class StudyFolder:
         for name, picture in pictures.items():
             self.write(name, picture)
         self.write(SUMMARY, json.dumps({"format": FORMAT, **summary}, indent=1))
+        (self.path / OUTLINE).unlink(missing_ok=True)

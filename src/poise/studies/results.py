@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from poise.report.means import means, records
 from poise.studies import tables
 from poise.studies.figures import Painter
 from poise.studies.folder import StudyFolder
@@ -40,9 +41,9 @@ class StudyResult:
 
 
 def publish(plan: Plan, outcomes: Mapping[str, Outcome], folder: StudyFolder) -> StudyResult:
-    study = plan.study
+    study, outline = plan.study, tables.outline(plan)
     rows, episodes = tables.gather(plan, outcomes)
-    table = tables.means(rows, plan.scores)
+    table = means(rows, plan.scores)
     for name, frame in {"episodes": episodes, "rows": rows, "table": table}.items():
         folder.write(f"{name}.csv", frame.to_csv(index=False, lineterminator="\n"))
 
@@ -51,27 +52,20 @@ def publish(plan: Plan, outcomes: Mapping[str, Outcome], folder: StudyFolder) ->
         lengths = {str(k): int(n) for k, n in episodes.groupby("scenario")["episode"].max().items()}
         optimum = optima({name: plan.tasks[name] for name in lengths}, lengths)
     last = {name: float(values[-1]) for name, values in optimum.items()}
-    notes = tables.notes(plan) + ([OPTIMUM] if optimum else [])
+    notes = outline["notes"] + ([OPTIMUM] if optimum else [])
     failures = [
         cell.label | {"error": error} for cell in plan.cells if (error := outcomes[cell.key].error)
     ]
     lost = [f"{len(failures)} of {len(plan.cells)} runs failed, and are left out."]
     parts = [tables.as_markdown(plan, table, last), *notes, *(lost if failures else [])]
-    title, text = study.title or plan.name, "\n\n".join(parts)
+    title, text = outline["title"], "\n\n".join(parts)
     folder.write("table.md", "\n\n".join(filter(None, [f"# {title}", study.about, text])) + "\n")
 
     pictures = list(Painter(plan, rows, episodes, optimum).pictures())
-    summary = {
-        "name": plan.name,
-        "title": title,
-        "about": study.about,
-        "seeds": 1 + max(cell.seed for cell in plan.cells),
-        "scenarios": list(plan.tasks),
-        "learners": plan.learners,
-        "scores": plan.scores,
+    summary = outline | {
         "notes": notes,
-        "rows": tables.records(rows),
-        "table": tables.records(table),
+        "rows": records(rows),
+        "table": records(table),
         "optimum": last,
         "failures": failures,
         "cpu_seconds": round(sum(outcome.cpu_seconds for outcome in outcomes.values()), 1),

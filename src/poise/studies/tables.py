@@ -1,19 +1,14 @@
 """The tables of a study: every episode, every run, and the means over the seeds."""
 
-import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
-from scipy.special import stdtrit
 
+from poise.report.means import CONFIDENCE, PAIR, records
 from poise.studies.plan import Cell, Plan
 from poise.studies.running import Outcome
-
-CONFIDENCE = 0.95
-PAIR = ["scenario", "learner"]
-MEANS = [*PAIR, "score", "seeds", "mean", "low", "high", "sd", "min", "max"]
 
 
 def gather(plan: Plan, outcomes: Mapping[str, Outcome]) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -30,24 +25,18 @@ def gather(plan: Plan, outcomes: Mapping[str, Outcome]) -> tuple[pd.DataFrame, p
     return pd.DataFrame(rows), pd.DataFrame(episodes)
 
 
-def intervals(frame: pd.DataFrame, by: list[str], score: str) -> pd.DataFrame:
-    """Return each group's mean, with Student's interval for it. One seed gives no interval."""
-    groups = frame.dropna(subset=score).groupby(by, sort=False)[score]
-    table = groups.agg(seeds="count", mean="mean", sd="std", min="min", max="max").reset_index()
-    reach = stdtrit(table["seeds"] - 1, (1 + CONFIDENCE) / 2) * table["sd"] / table["seeds"] ** 0.5
-    return table.assign(score=score, low=table["mean"] - reach, high=table["mean"] + reach)
-
-
-def means(rows: pd.DataFrame, scores: Sequence[str]) -> pd.DataFrame:
-    tables = [intervals(rows, PAIR, score)[MEANS] for score in scores if score in rows]
-    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=MEANS)
-
-
-def records(frame: pd.DataFrame) -> list[dict[str, Any]]:
-    """Return the rows as JSON can hold them, with None for what is missing."""
-    text = json.dumps(frame.to_dict("records"))
-    plain: list[dict[str, Any]] = json.loads(text, parse_constant=lambda name: None)
-    return plain
+def outline(plan: Plan) -> dict[str, Any]:
+    """Return the part of the summary that is known before any cell has run."""
+    return {
+        "name": plan.name,
+        "title": plan.study.title or plan.name,
+        "about": plan.study.about,
+        "seeds": 1 + max(cell.seed for cell in plan.cells),
+        "scenarios": list(plan.tasks),
+        "learners": plan.learners,
+        "scores": plan.scores,
+        "notes": notes(plan),
+    }
 
 
 def notes(plan: Plan) -> list[str]:
