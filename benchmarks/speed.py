@@ -2,9 +2,10 @@
 
     python benchmarks/speed.py [--sizes small large tenfold] [--rows REGEX] [--folder DIR]
 
-Each row runs in a process of its own, with the kernels already compiled. "Again" is the same work
-once more in that process, which is what the Python call costs after its imports. Rows that need a
-run make it first; with --folder they share runs between invocations.
+Each row runs in a process of its own, with the kernels already compiled. Wall and CPU time run
+from its start to the end of the work. "Again" is the CPU time of the same work once more in that
+process, which is what the Python call costs after its imports. Rows that need a run make it first;
+with --folder they share runs between invocations. `probe` takes one reading from `poise serve`.
 """
 
 import argparse
@@ -94,6 +95,7 @@ def rows_of(size):
         "export, c": "export @nfq-dyna --to c --out out",
         "export, onnx": "export @nfq-dyna --to onnx --out out",
         "serve": "serve task.toml --seconds 1 --out out/served.toml",
+        "probe": "probe served.toml --steps 1",
         "study": "study study.toml --seeds 4 --jobs 1 --out out",
     }
 
@@ -140,11 +142,26 @@ def child(words):
         began = time.process_time() if figures else 0
         own = work(words)
         figures[key] = time.process_time() - began
+        figures.setdefault("ended", time.time())
         figures.setdefault("megabytes", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
         if own or figures["cpu"] > AGAIN_BELOW:
             figures |= {"again": own}
             break
     print(json.dumps(figures))
+
+
+@contextlib.contextmanager
+def serving():
+    """Keep the plant behind a Modbus server on 127.0.0.1, which served.toml reaches."""
+    (served := Path("served.toml")).unlink(missing_ok=True)
+    command = [sys.executable, "-m", "poise", "serve", "task.toml", "--out", served]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as server:
+        try:
+            while server.poll() is None and not served.exists():
+                time.sleep(0.1)
+            yield
+        finally:
+            server.terminate()
 
 
 def measure(size, name):
@@ -153,16 +170,19 @@ def measure(size, name):
         if not Path(f"@{learner}").exists():
             measure(size, f"learn, {learner}")
     command = [sys.executable, Path(__file__).resolve(), "--child", *words]
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    with serving() if name == "probe" else contextlib.nullcontext():
+        began = time.time()
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     if done.returncode:
-        return f"failed: {done.stderr.strip().splitlines()[-1:]} | | "
+        return f"failed: {done.stderr.strip().splitlines()[-1:]} | | | "
     if "Compiling" in done.stderr:
         return measure(size, name)
     if words[0] == "learn":
         shutil.rmtree(f"@{words[3]}", ignore_errors=True)
         Path("out").rename(f"@{words[3]}")
     figures = json.loads(done.stdout.splitlines()[-1])
-    return f"{shown(figures['cpu'])} | {shown(figures['again'])} | {figures['megabytes']:.0f}"
+    times = figures["ended"] - began, figures["cpu"], figures["again"]
+    return " | ".join([*map(shown, times), f"{figures['megabytes']:.0f}"])
 
 
 def shown(seconds):
@@ -178,7 +198,7 @@ def main():
     parser.add_argument("--rows", default="", help="only the rows that match this")
     parser.add_argument("--folder", type=Path, help="keep the inputs and runs here")
     options = parser.parse_args()
-    print("| Size | Row | CPU time | Again | Peak MB |\n|---|---|---|---|---|")
+    print("| Size | Row | Wall time | CPU time | Again | Peak MB |\n|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as temporary:
         for size in options.sizes:
             (folder := Path(options.folder or temporary) / size).mkdir(parents=True, exist_ok=True)
