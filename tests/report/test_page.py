@@ -120,7 +120,8 @@ def test_each_run_of_a_comparison_gets_its_own_side(tuned):
     new, old = tuned
     assert f"It did worse than {new}" in text_of(old)
     assert "It did worse" not in text_of(new)
-    assert "gain -30%" in text_of(new)
+    assert "gain -30%" in text_of(new) and "--robustness" not in text_of(new)
+    assert "Its least margin to a limit was" in text_of(new)
     figure = poise.open_report(new).figures["test"]
     assert {"reading", "goal band", "target"} < {t.get_text() for t in figure.legends[0].texts}
 
@@ -129,6 +130,7 @@ def test_a_failed_test_leads_the_page_until_the_controller_changes(cartpole, tmp
     folder = shutil.copytree(cartpole, tmp_path / "run")
     result = poise.evaluate(folder, starts=10).result
     assert result.successes == 0 and "<h2>Not ready" in text_of(folder)
+    assert "<code>--robustness</code>" in text_of(folder)
     controller = poise.load(folder).noting(trusted=True)
     (folder / "controller.json").write_text(controller.to_json())
     report = poise.open_report(folder)
@@ -147,6 +149,21 @@ def test_a_fit_shows_its_verdict_and_forecasts(tmp_path):
     text = text_of(tmp_path)
     assert not fit.trusted and "<h2>Not trusted" in text and 'id="model"' in text
     assert "The data do not reach there" in text and fit.verdict.next_experiment in text
+
+
+def test_the_page_of_a_run_says_when_the_state_is_not_markov(tmp_path):
+    class Late(Tank):
+        def reset(self, seed=None):
+            self.waiting = [1.0] * 4
+            return super().reset(seed)
+
+        def step(self, commands):
+            self.waiting.append(commands["pump"])
+            return super().step({"pump": self.waiting.pop(0)})
+
+    poise.learn(tank(), learner="random", episodes=4, out=tmp_path, plant=Late())
+    assert "is not Markov" in text_of(tmp_path)
+    assert poise.check(tmp_path / "task.toml", tmp_path).transitions == 240
 
 
 def test_a_study_names_its_leader(tmp_path):

@@ -139,7 +139,7 @@ def _measures(task: Task, result: Result) -> dict[str, float | str | None]:
             _label(name, "integrated error", unit and f"{unit}·s"): tracked.iae,
             f"{name}: overshoot (%)": tracked.overshoot,
             f"{name}: settling time (s)": tracked.settling_seconds,
-            f"{name}: steps that never settled": late,
+            f"{name}: responses that never settled": late,
             _label(name, "steady error", unit): tracked.steady_error,
         }
     for name, margin in result.margins.items():

@@ -42,7 +42,7 @@ def progress(task: Task, table: NDArray[Any], chosen: int | None) -> Chart:
         axes.plot(time[failed], scores[failed], "x", color=RED, label="crossed a limit")
     axes.set_ylabel(label)
     if sign > 0 and scores.min() >= 0:
-        axes.set_ylim(bottom=0)
+        axes.set_ylim(0, 1.1 * scores.max() or 1)
     if tested.any():
         successes = table["test_successes"][tested]
         panels[1, 0].plot(time[tested], successes, ".-", color=ORANGE, label="test")

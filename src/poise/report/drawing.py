@@ -86,7 +86,7 @@ def grid(
     panels = chart.subplots(rows, columns, squeeze=False, **sharing)
     for axes in panels.flat:
         axes.xaxis.set_major_locator(MaxNLocator(12 // columns + 1, steps=[1, 2, 5, 10]))
-        axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
+        axes.yaxis.set_major_locator(MaxNLocator(4 if height < 2 else 6, steps=[1, 2, 2.5, 5, 10]))
         axes.xaxis.set_label_coords(0.5, -0.3 / height)
         axes.yaxis.set_label_coords(-0.72 / wide, 0.5)
     return chart, panels

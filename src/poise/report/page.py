@@ -2,6 +2,7 @@
 
 import base64
 import html
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -29,7 +30,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Section:
-    """Its parts are shown in the order of these fields. All text is shown as it is."""
+    """Its parts are shown in the order of these fields. Text is never markup, but for `code`."""
 
     name: str
     title: str
@@ -72,6 +73,7 @@ class Report:
             lstrip_blocks=True,
         )
         environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
+        environment.filters["spans"] = re.compile("`([^`]+)`").split
         return environment.get_template("report.html.jinja").render(report=self)
 
     def __repr__(self) -> str:

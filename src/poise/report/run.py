@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -78,7 +78,8 @@ def _test(record: Record, make: Make) -> Section | None:
         close_ups=True,
     )
     text = (
-        f"The controller without exploration, from starts drawn with seed {test['seed']}"
+        f"The controller on {'the live plant' if test['live'] else 'a simulator'}, without "
+        f"exploration, from starts drawn with seed {test['seed']}"
         f"{', beside others on the same starts' * bool(other)}. {_success(record.task)}"
     )
     return make(text, figure, tables=tables, notes=[Note(note, "unsure") for note in test["notes"]])
@@ -107,6 +108,8 @@ def _signals(record: Record, make: Make) -> Section | None:
     text = "Episodes on the plant while learning, with any exploration."
     if logged and not columns:
         text = "What the logs recorded. The new controller did not drive this."
+        if any(sensor.target_range for sensor in task.sensors.values()):
+            text += " Set points are cut off at the task's range. Without any, its middle is shown."
         columns = {f"{len(logged):,} stretches, end to end" if logged[1:] else "The log": logged}
         longest, steps = max(logged, key=len), LONGEST_TRACE * task.episode_steps
         if sum(map(len, logged)) > 3 * steps:
@@ -172,7 +175,7 @@ def _findings(record: Record, make: Make) -> Section:
     if lines := record.review.get("data"):
         return make(notes=[*notes, Note("\n".join(lines))])
     task, run = (shlex.quote(str(path)) for path in (record.run.folder / TASK, record.run.folder))
-    text = f"For noise, dead time and the interval too: poise check {task} {run}"
+    text = f"For noise, dead time and the interval too: `poise check {task} {run}`"
     return make(text, notes=notes)
 
 
@@ -186,7 +189,7 @@ def _task(record: Record, make: Make) -> Section:
             _span(s.targets),
             _span([s.tolerance]),
             _span(s.limits),
-            _span(seen.get(name)),
+            _span(seen.get(name), digits=4),
         ]
         for name, s in task.sensors.items()
     ]
@@ -221,12 +224,13 @@ def _task(record: Record, make: Make) -> Section:
     return make(text, tables=tables, notes=[Note(line) for line in loops])
 
 
-def _span(ends: "tuple[float, float] | list[float | None] | None") -> str:
-    return " to ".join(dict.fromkeys(f"{end:.6g}" for end in ends or () if end is not None)) or "-"
+def _span(ends: Sequence[float | None] | None, digits: int = 6) -> str:
+    known = (f"{end:.{digits}g}" for end in ends or () if end is not None)
+    return " to ".join(dict.fromkeys(known)) or "-"
 
 
 SECTIONS: dict[str, tuple[str, Callable[[Record, Make], Section | None]]] = {
-    "test": ("Test on the plant", _test),
+    "test": ("Test", _test),
     "progress": ("Progress", _progress),
     "signals": ("Readings and commands", _signals),
     "replay": ("Replay", _replay),

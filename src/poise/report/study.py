@@ -113,7 +113,7 @@ def _verdict(study: Row) -> Verdict:
     if planned:
         headline = f"Not finished: {len(rows):,} of {counted(planned, 'run')} are done"
         text = "The study is still going, or was cut short. Its figures come when it has finished."
-        reasons.insert(0, Note(text, "unsure", "To go on with one that stopped, run it again."))
+        reasons.insert(0, Note(text, "unsure", "Run one that stopped again: it goes on."))
     elif not rows:
         headline = "Every run failed"
     elif score in UNRANKED:

@@ -25,7 +25,7 @@ def verdict(record: Record) -> Verdict:
     going = Note(
         "The run is still going, or was cut short.",
         "unsure",
-        f"To go on with one that stopped: poise learn {folder} --resume",
+        f"To go on with one that stopped: `poise learn {folder} --resume`",
     )
     if controller is None:
         return Verdict("Not finished: there is no controller yet", "unsure", [going], numbers)
@@ -47,7 +47,7 @@ def verdict(record: Record) -> Verdict:
             headline = "Trusted, but the logged controller is better"
         tone, option = "unsure", " --task FILE" * (not record.task.plant)
         text = "It has had no independent test on the plant."
-        reasons.append(Note(text, "unsure", f"Next: poise evaluate {folder}{option}"))
+        reasons.append(Note(text, "unsure", f"Next: `poise evaluate {folder}{option}`"))
     return Verdict(headline, tone, reasons, numbers)
 
 
@@ -98,6 +98,12 @@ def _tested(record: Record, test: Mapping[str, Any]) -> list[Note]:
     where, summed = "the live plant" if test["live"] else "a simulator", outcome_words(own)
     text = f"Tested on {where}, from {counted(own['starts'], 'start')} of {length}: {summed.text}."
     notes = [Note(text, summed.tone)]
+    margins = [
+        f"{number(margin, record.task.sensors[name].unit)} for '{name}'"
+        for name, margin in own["margins"].items()
+    ]
+    if margins and not own["limit_hits"]:
+        notes.append(Note(f"Its least margin to a limit was {', '.join(margins)}."))
     if changed := test["changed"]:
         notes.append(Note(f"The test differed from the run's task in: {', '.join(changed)}."))
     if own["starts"] < FEW_STARTS:
@@ -112,6 +118,10 @@ def _tested(record: Record, test: Mapping[str, Any]) -> list[Note]:
     weak = [name for name, r in own["tests"].items() if outcome_words(r).tone in ("unsure", "bad")]
     if weak:
         notes.append(Note(f"Some starts failed in these tests: {'; '.join(weak)}.", "unsure"))
+    if not (test["live"] or any(name.startswith("dead time +") for name in own["tests"])):
+        text = "A machine differs from its simulator."
+        remedy = "To try a wrong gain, more dead time and a load, evaluate with `--robustness`."
+        notes.append(Note(text, "plain", remedy))
     return notes + _chatter(record, test["traces"]["typical"][test["name"]])
 
 
