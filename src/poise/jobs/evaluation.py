@@ -9,7 +9,6 @@ from poise.control.controller import Controller
 from poise.control.episode import Episode
 from poise.control.responses import Tracking, margins, tracking, travel
 from poise.control.scores import Score, score
-from poise.learners.pid import describe
 from poise.task import Task
 from poise.words import counted, duration, number
 
@@ -57,8 +56,12 @@ class Entrant:
         text = (
             f"{self.name}{f' ({origin.learner})' * bool(origin.learner)}: {doubt}{origin.verdict}"
         )
+        if self.controller.head:
+            return text
+        from poise.learners.pid import describe  # which brings SciPy's optimisers
+
         gains = describe(task)
-        return text if self.controller.head or gains in text else f"{text}\n{gains}"
+        return text if gains in text else f"{text}\n{gains}"
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,6 @@ from poise.control.loop import run_test
 from poise.control.scores import score
 from poise.errors import InputError, PlantError
 from poise.jobs.evaluation import STANDARD, Entrant, Result
-from poise.learners.pid import pid_controller
 from poise.learners.training import TEST_STARTS
 from poise.plants import Plant
 from poise.plants.effects import rewind
@@ -59,6 +58,8 @@ class Trials:
             )
         alone = len(self.entrants) == 1 and self.entrants[0].controller.head and not self.live
         if alone and any(actuator.baseline for actuator in self.task.actuators.values()):
+            from poise.learners.pid import pid_controller  # which brings SciPy's optimisers
+
             baseline = pid_controller(self.task).noting(verdict="The controller that was there.")
             self.entrants.append(Entrant("baseline", baseline))
 
