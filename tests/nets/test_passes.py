@@ -39,8 +39,8 @@ def test_passes_stay_inside_their_arrays():
         work, gradient, slopes, out = (array[64:-64] for array in fenced)
         shape = net.layout.sizes, net.weights, True
         passes.forward(*shape, x, out.reshape(-1, n), 0, n, work)
-        given = *shape, passes.GIVEN, x, slope, passes.NOTHING, 0, n
-        passes.backward(*given, work, net.layout.slots, gradient, slopes.reshape(-1, n))
+        given = net.parts, passes.GIVEN, (x, slope, passes.NOTHING), 0, n
+        passes.backward(*given, work, gradient, slopes.reshape(-1, n))
         assert all((array[:64] == 7).all() and (array[-64:] == 7).all() for array in fenced)
 
 
@@ -64,8 +64,8 @@ def test_losses_and_gradients_match_finite_differences(loss, output):
     x, y = columns(0, 3, n), expit(columns(1, 3, n))
     code, importance, _ = checks.objective(loss, output, x, y, np.arange(n) % 3)
     shape, gradient = net.layout, np.zeros_like(net.weights)
-    problem = shape.sizes, net.weights, output == "sigmoid", code, x, y, importance, 0, n
-    total = passes.backward(*problem, shape.workspace(), shape.slots, gradient, passes.NO_SLOPES)
+    problem = net.parts, code, (x, y, importance), 0, n
+    total = passes.backward(*problem, shape.workspace(), gradient, passes.NO_SLOPES)
 
     def expected(weights):
         return reference.losses(net, x, y, loss, weights) @ importance

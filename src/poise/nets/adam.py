@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from poise.errors import InputError
 from poise.nets import checks
 from poise.nets.mlp import MLP
-from poise.nets.passes import NO_SLOPES, Floats, Integers, backward
+from poise.nets.passes import NO_SLOPES, Floats, Integers, Net, Patterns, backward
 from poise.nets.target import kernel, routine
 from poise.nets.vector import Pointer, address
 
@@ -57,19 +57,19 @@ def _gather(to: Pointer, batch: int, source: Pointer, size: int, order: Integers
 
 @kernel
 def _train(
-    net: tuple[Integers, Floats, bool, int],
-    data: tuple[Floats, Floats, Floats],
-    minibatch: tuple[Floats, Floats, Floats],
-    spaces: tuple[Floats, Integers, Floats, Floats],
+    net: Net,
+    loss: int,
+    data: Patterns,
+    minibatch: Patterns,
+    spaces: tuple[Floats, Floats, Floats],
     adam: tuple[Floats, int, float, float],
     scale: np.float32,
     order: Integers,
     state: np.uint64,
     epochs: int,
 ) -> float:
-    sizes, weights, squashed, loss = net
-    x, y, importance = minibatch
-    work, slots, gradient, slopes = spaces
+    weights, (x, y, importance) = net[2], minibatch
+    work, gradient, slopes = spaces
     moments, count, rate, decay = adam
     batch, first, total = x.shape[1], np.int64(0), 0.0
     for _ in range(epochs):
@@ -81,10 +81,7 @@ def _train(
             for index in range(len(gradient)):
                 gradient[index] = 0.0
             n = min(batch, len(order) - at)
-            total += backward(
-                sizes, weights, squashed, loss, x, y, importance,
-                first, n, work, slots, gradient, slopes,
-            )  # fmt: skip
+            total += backward(net, loss, minibatch, first, n, work, gradient, slopes)
             for index in range(len(gradient)):
                 gradient[index] *= scale
             count += 1
@@ -127,7 +124,7 @@ class Adam:
         batch that may end an epoch.
         """
         epochs, batch = checks.count("epochs", epochs, 1), checks.count("batch", batch, 1)
-        net, shape = self.net, self.net.layout
+        net = self.net
         x = checks.finite("inputs", checks.rows("inputs", x, net.sizes[0]).T).T
         y = checks.finite("targets", checks.rows("targets", y, net.sizes[-1]).T).T
         code, importance, terms = checks.objective(loss, net.output, x, y, weights)
@@ -135,10 +132,11 @@ class Adam:
         batch = min(batch, n)
         data = x, y, importance
         total = _train(
-            (shape.sizes, net.weights, net.output == "sigmoid", code),
+            net.parts,
+            code,
             data,
             tuple(part[..., :batch].copy() for part in data),
-            (shape.workspace(), shape.slots, np.empty_like(net.weights), NO_SLOPES),
+            (net.layout.workspace(), np.empty_like(net.weights), NO_SLOPES),
             (self._moments, self._count, float(self.rate), float(self.decay)),
             np.float32(1 / (batch * terms)),
             np.arange(n, dtype=np.uint32),

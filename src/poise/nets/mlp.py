@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from poise.errors import InputError, suggest
 from poise.nets import checks, passes
 from poise.nets.functions import GIVEN
-from poise.nets.passes import NOTHING, Floats
+from poise.nets.passes import NOTHING, Floats, Net
 from poise.nets.rprop import rprop
 from poise.nets.threads import team, thread_count
 
@@ -85,6 +85,11 @@ class MLP:
             )
         self._weights[:] = values
 
+    @property
+    def parts(self) -> Net:
+        """The net as the training kernels take it."""
+        return self.layout.sizes, self.layout.slots, self._weights, self.output == "sigmoid"
+
     def layers(self) -> list[tuple[Floats, Floats]]:
         """Return views into `weights`: each layer's matrix (units, inputs) and its biases."""
         views, rest = [], self._weights
@@ -117,7 +122,7 @@ class MLP:
         y = checks.patterns("targets", targets, self.sizes[-1])
         code, importance, terms = checks.objective(loss, self.output, x, y, weights)
         terms *= x.shape[1]
-        problem = self.layout, self._weights, self.output == "sigmoid", code, x, y, importance
+        problem = self.layout, self.parts, code, (x, y, importance)
         enough = -np.inf if error_limit is None else float(error_limit) * terms
         total = rprop(*problem, epochs=epochs, first_step=first_step, enough=enough)
         if not np.isfinite(total):
@@ -165,8 +170,6 @@ class MLP:
             gradient = NOTHING
         else:
             checks.destination("gradient", gradient, self._weights.shape)
-        shape, result = self.layout, np.empty(x.shape, np.float32)
-        net = shape.sizes, self._weights, self.output == "sigmoid"
-        work = shape.workspace()
-        passes.backward(*net, GIVEN, x, slope, NOTHING, 0, n, work, shape.slots, gradient, result)
+        work, result = self.layout.workspace(), np.empty(x.shape, np.float32)
+        passes.backward(self.parts, GIVEN, (x, slope, NOTHING), 0, n, work, gradient, result)
         return result

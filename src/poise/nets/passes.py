@@ -20,6 +20,9 @@ from poise.nets.vector import Pointer, address, aligned, keep_small, load, repea
 
 Floats = NDArray[np.float32]
 Integers = NDArray[np.integer[Any]]
+# Plain tuples, since Numba takes 6 µs longer to call a kernel with a named one.
+Net = tuple[Integers, Integers, Floats, bool]  # sizes, slots, weights, and whether it is squashed
+Patterns = tuple[Floats, Floats, Floats]  # inputs, targets, and the importance of each pattern
 
 _ZERO, _ONES = np.float32(0.0), np.ones(BLOCK, np.float32)
 NOTHING = np.empty(0, np.float32)
@@ -122,26 +125,22 @@ def forward(
 
 @kernel
 def backward(
-    sizes: Integers,
-    weights: Floats,
-    squashed: bool,
+    net: Net,
     loss: int,
-    x: Floats,
-    y: Floats,
-    importance: Floats,
+    data: Patterns,
     first: int,
     last: int,
     work: Floats,
-    slots: Integers,
     gradient: Floats,
     slopes: Floats,
 ) -> float:
     """Return the loss summed over columns `first` to `last`, and add its gradient to `gradient`.
 
-    `slopes` receives the derivatives by x. It, `gradient` and `importance` may each be empty.
+    `slopes` receives the derivatives by x. It, `gradient` and the importance may each be empty.
     The tiles that `slots` points into are at the end of `work`.
     """
     keep_small()
+    (sizes, slots, weights, squashed), (x, y, importance) = net, data
     rows, (inputs, stride), outputs = aligned(address(work)), x.shape, y.shape[0]
     room = slots[sizes[1] * (inputs + 1) - 1] // 4 * 4 + 4  # the first layer's biases are last
     tiles = address(work) + (len(work) - room)

@@ -7,7 +7,7 @@ become free, and the chunks' gradients are then added in a fixed order.
 import numpy as np
 from numpy.typing import NDArray
 
-from poise.nets.passes import NO_SLOPES, Floats, Integers, Layout, backward
+from poise.nets.passes import NO_SLOPES, Floats, Integers, Layout, Net, Patterns, backward
 from poise.nets.target import BLOCK, kernel
 from poise.nets.threads import team, thread_count
 from poise.nets.vector import claim
@@ -53,14 +53,9 @@ def _update(
 
 @kernel
 def _epochs(
-    sizes: Integers,
-    weights: Floats,
-    squashed: bool,
+    net: Net,
     loss: int,
-    x: Floats,
-    y: Floats,
-    importance: Floats,
-    slots: Integers,
+    data: Patterns,
     slopes: Floats,
     chunk: int,
     counter: Integers,
@@ -73,17 +68,15 @@ def _epochs(
     work: Floats,
 ) -> None:
     """Find the gradient of each unclaimed chunk. A lone thread may go on for `updates` epochs."""
+    weights, n = net[2], data[0].shape[1]
     while True:
         index = claim(counter)
         if index < len(losses):
-            first, last = index * chunk, min((index + 1) * chunk, x.shape[1])
+            first, last = index * chunk, min((index + 1) * chunk, n)
             part = gradients[index]
             for weight in range(len(part)):
                 part[weight] = 0.0
-            losses[index] = backward(
-                sizes, weights, squashed, loss, x, y, importance,
-                first, last, work, slots, part, slopes,
-            )  # fmt: skip
+            losses[index] = backward(net, loss, data, first, last, work, part, slopes)
         elif updates and _update(weights, gradients, losses, steps, signs, enough):
             updates, counter[0] = updates - 1, 0
         else:
@@ -92,32 +85,28 @@ def _epochs(
 
 def rprop(
     shape: Layout,
-    weights: Floats,
-    squashed: bool,
+    net: Net,
     loss: int,
-    x: Floats,
-    y: Floats,
-    importance: Floats,
+    data: Patterns,
     *,
     epochs: int,
     first_step: float,
     enough: float,
 ) -> float:
-    """Train `weights` in place until the summed loss is `enough`, and return that sum."""
-    n = x.shape[1]
+    """Train the weights in place until the summed loss is `enough`, and return that sum."""
+    weights, n = net[2], data[0].shape[1]
     chunk = BLOCK * max(_LEAST_BLOCKS, -(-n // (BLOCK * _MOST_CHUNKS)))
     losses = np.zeros(-(-n // chunk))
     gradients = np.zeros((len(losses), len(weights)), np.float32)
     steps, signs = np.full_like(weights, first_step), np.zeros_like(weights)
     counter = np.zeros(1, np.int64)
     threads = min(thread_count(n * len(weights), _THREAD_WORK), len(losses))
-    problem = shape.sizes, weights, squashed, loss, x, y, importance, shape.slots, NO_SLOPES
     state = chunk, counter, gradients, losses, steps, signs, enough
     # Short epochs run in bursts, which spares them Python's overhead and still lets Ctrl-C in.
     burst = _BURST_WORK // (n * len(weights)) if threads == 1 else 0
 
     def job(member: int) -> None:
-        _epochs(*problem, *state, updates, shape.workspace())
+        _epochs(net, loss, data, NO_SLOPES, *state, updates, shape.workspace())
 
     with team(job, threads) as sweep:
         while True:
