@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sketches import sketch
 
+import poise
 from poise.errors import InputError
 from poise.learners import learner_class
 from poise.learners.training import Training
@@ -120,3 +121,17 @@ def test_tests_meet_the_same_wave_and_take_none_of_it_from_learning():
         played.append(training.episodes[1].readings.tolist())
     assert first == second
     assert played[0] == played[1]
+
+
+@pytest.mark.parametrize("every", [None, 1])
+@pytest.mark.parametrize("own", [False, True], ids=["batched", "class"])
+def test_a_resumed_run_meets_the_wave_where_an_unbroken_one_does(tmp_path, monkeypatch, own, every):
+    monkeypatch.setattr("poise.jobs.learn.leave_report", lambda folder: None)
+    wind = {"episode_steps": 3, "plant.effects.disturbance": {"amplitude": 2, "period": 6.85}}
+    options = {"learner": "q", "test_every": every, "overrides": wind, "say": None}
+    task, rig = (sketch(), Echo()) if own else ("ball", None)
+    for name, episodes, resume in ("whole", 3, False), ("cut", 2, False), ("cut", 3, True):
+        out = tmp_path / name
+        poise.learn(task, out=out, episodes=episodes, resume=resume, plant=rig, **options)
+    whole, cut = (poise.Run(tmp_path / name).played[-1] for name in ("whole", "cut"))
+    assert whole.readings.tolist() == cut.readings.tolist()
