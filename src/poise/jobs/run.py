@@ -90,8 +90,7 @@ def run(
             stack.enter_context(driven.signals.caught())
             _watch(driven)
         else:
-            if driven.live:
-                aims = deployment.status.targets.items()
+            if driven.live and (aims := deployment.status.targets.items()):
                 tell("Targets: " + ", ".join(f"{name} = {value:g}" for name, value in aims))
             leave = permit(
                 driven,
