@@ -15,6 +15,18 @@ from poise.plants import open_plant, open_task
 from poise.task import Ending
 
 
+class Swing(Lag):
+    """A pendulum with hardly any friction."""
+
+    def reset(self, seed, count, start):
+        self.speed = 0.0
+        return super().reset(seed, count, start)
+
+    def send(self, commands):
+        self.speed = 0.99 * self.speed - 0.035 * np.sin(self.y) + 0.004 * commands
+        self.y = self.y + self.speed
+
+
 def fit(task, episodes):
     return fit_model(task, episodes, np.random.default_rng(0))
 
@@ -25,7 +37,8 @@ def test_a_sparse_law_is_found_among_many_features_despite_glitches(seed):
     x = rng.normal(size=(15, 600))
     y = 0.5 + 2 * x[1] - 0.7 * x[9] + 1.5 * x[0] * x[2] + 0.01 * rng.normal(size=600)
     y[::100] += 5
-    found = fit_polynomial(x, y, np.arange(15) < 4, np.arange(15) >= 4)
+    first = np.arange(15) < 4
+    found = fit_polynomial(x, y, np.arange(600), 1, factors=first, remembered=~first)
     large = {term: value for term, value in found.items() if abs(value) > 0.02}
     assert large == pytest.approx({(): 0.5, (1,): 2, (9,): -0.7, (0, 2): 1.5}, abs=0.02)
 
@@ -55,6 +68,18 @@ def test_a_noisy_sensor_does_not_shorten_the_time_constant():
     (unseen,) = probed(task, Lag(pole=0.97, gain=0.03), starts=1, steps=200, seed=9)
     error = model.forecast(unseen, [100], 100)[:, 0, 0] - unseen.readings[101:, 0]
     assert np.sqrt(np.mean(error**2)) < 0.075  # half the noise
+
+
+def test_a_pendulum_whose_rate_is_mostly_noise_is_forecast_to_within_that_noise():
+    task, noisy = lag_task({"sensors.y.limits": None}), Swing(noise=0.04)
+    # The same seed gives the same commands, so the clean run is the truth behind the noisy one.
+    (seen,), (truth,) = (probed(task, plant, 1, 300, seed=9) for plant in (noisy, Swing()))
+    starts, errors = np.arange(40, 270, 10), []
+    for seed in range(5):
+        model = fit(task, probed(task, noisy, steps=300, seed=seed))
+        missed = model.forecast(seen, starts, 20)[-1, 0] - truth.readings[starts + 20, 0]
+        errors.append(np.sqrt(np.mean(missed**2)))
+    assert np.median(errors) < 0.04  # fits to single steps miss by 0.07
 
 
 def test_a_model_plant_follows_the_real_one_in_the_loop():
@@ -93,3 +118,12 @@ def test_the_probe_moves_the_cart_and_stays_off_the_rails():
         assert episode.ending == Ending.TIMEOUT
         assert np.ptp(episode.readings[:, 0]) > 0.05
         assert set(episode.commands[:, 0]) == {-12, 0, 12}
+
+
+def test_the_probe_rests_until_a_reading_that_kept_rising_is_back():
+    task = lag_task({"sensors.y.limits": [-10, 10], "actuators.u.safe": -0.25})
+    probe = Probe(task, np.random.default_rng(0))
+    readings = [0] * 20 + [7, 7.5, 8, 8.5, 8.4, 8.2, 7.9, 7.5, 7, 5, 4, 3]
+    sent = [probe.decide(np.array([[y]], float), np.ones((1, 1))).item() for y in readings]
+    assert sent[22:29] == pytest.approx([-0.25] * 7, abs=1e-3)
+    assert sent[-1] != pytest.approx(-0.25, abs=1e-3)

@@ -37,6 +37,7 @@ class Probe:
         self._controller.reset(count)
         self._shares = np.zeros(len(self._middle))  # of each command's freedom, from -1 to 1
         self._holds = np.zeros(len(self._middle))
+        self._resting = False
         self._readings: list[Array] = []
         self._sent: list[Array] = []  # from -1 to 1 over each command's span
 
@@ -85,37 +86,45 @@ class Probe:
         corners = np.vstack([np.eye(count), np.ones(count)])
         options = np.vstack([self._shares, np.zeros(count), corners, -corners])
         commands = (self._commands(options) - self._middle) / self._half
-        sent = np.vstack([self._sent[:1] * LAGS, self._sent])
+        sent = np.array(self._sent[:1] * LAGS + self._sent[-ROWS - LAGS :])
         lagged = np.hstack([sent[LAGS - lag : len(sent) - lag] for lag in range(LAGS)])[-ROWS:]
-        harm = np.zeros(len(options))
-        for series, band in zip(np.array(self._readings[-ROWS - 1 :]).T, self._bands, strict=True):
-            course = _foresee(series, lagged, commands)
-            harm += np.abs(course - course.clip(*band)).sum(axis=0) / (np.ptp(series) + 1e-30)
+        series = np.array(self._readings[-ROWS - 1 :])
+        beyond = self._beyond(_foresee(series, lagged, commands))
+        harm = (beyond / (np.ptp(series, axis=0) + 1e-30)).sum(axis=(0, 2))
         if harm[0] > harm.min():
             self._shares, self._holds[:] = options[harm.argmin()], 2
-        # A model of so few steps can be wrong. If a reading keeps going out, rest.
-        recent = np.array(self._readings[-4:])
-        beyond = np.abs(recent - recent.clip(*self._bands.T))
-        if (np.diff(beyond, axis=0) > 0).all(axis=0).any():
+        # A model of so few steps can be wrong. If a reading keeps going out, rest for as long as
+        # that brings it back.
+        moves = np.diff(self._beyond(series[-4:]), axis=0)
+        leaving, returning = (moves > 0).all(axis=0).any(), (moves[-1] < 0).any()
+        self._resting = bool(leaving or (self._resting and returning))
+        if self._resting:
             safe = [actuator.safe for actuator in self.task.actuators.values()]
             shares = (np.array(safe, float) - self._middle) / self._half
             self._shares = np.where(np.isnan(shares), self._shares, shares) * ~self._beside
 
+    def _beyond(self, readings: Array) -> Array:
+        distances: Array = np.abs(readings - readings.clip(*self._bands.T))
+        return distances
+
 
 def _foresee(series: Array, lagged: Array, commands: Array) -> Array:
-    """Fit a reading's change to its last one and the commands; then hold each row of `commands`."""
-    change, usual = np.diff(series, prepend=series[0]), lagged.mean(axis=0)
-    unit, spread = change.std() + 1e-30, lagged.std(axis=0) + 1e-3
-    x = np.c_[change[:-1] / unit, (lagged - usual) / spread, np.ones(len(lagged))]
-    weights = np.linalg.solve(x.T @ x + 0.1 * np.eye(x.shape[1]), x.T @ change[1:] / unit)
-    rate, past, rates = change[-1] / unit, np.tile(lagged[-1], (len(commands), 1)), []
+    """Fit each reading's change to its last one and the commands; then hold each row of `commands`.
+
+    `series` has a column for each reading. The result is (AHEAD, commands, readings).
+    """
+    change, usual = np.diff(series, axis=0, prepend=series[:1]), lagged.mean(axis=0)
+    unit, spread = change.std(axis=0) + 1e-30, lagged.std(axis=0) + 1e-3
+    change = (change / unit).T[:, :, None]
+    x = np.ones((len(unit), len(lagged), lagged.shape[1] + 2))
+    x[:, :, :1], x[:, :, 1:-1] = change[:, :-1], (lagged - usual) / spread
+    gram = x.swapaxes(1, 2) @ x + 0.1 * np.eye(x.shape[2])
+    weights = np.linalg.solve(gram, x.swapaxes(1, 2) @ change[:, 1:])[:, :, 0].T
+    kept, effects = weights[0].clip(-1, 1), weights[1:-1] / spread[:, None]
+    rate, past, rates = change[:, -1, 0], np.tile(lagged[-1], (len(commands), 1)), []
     for _ in range(AHEAD):
-        past = np.hstack([commands, past[:, : -commands.shape[1]]])
-        rate = (
-            np.clip(weights[0], -1, 1) * rate
-            + (past - usual) / spread @ weights[1:-1]
-            + weights[-1]
-        )
+        past = np.concatenate([commands, past[:, : -commands.shape[1]]], axis=1)
+        rate = kept * rate + (past - usual) @ effects + weights[-1]
         rates.append(rate)
     course: Array = series[-1] + unit * np.cumsum(rates, axis=0)
     return course

@@ -106,6 +106,9 @@ def _trouble(best: Candidate, model: Model, played: list[bool], curious: bool) -
     sure = (result.successes or result.starts) - result.limit_hits >= GOOD_SHARE * result.starts
     if played[-3:] == [True] * 3:  # the plant has the last word
         return None
+    # With no goal set, a dear episode may only have had a harder start than the model has seen.
+    if sure and result.successes is None and len(played) < 3:
+        return None
     if best.promising and sum(played[-3:]) >= min(len(played), 1 if sure else 2):
         return None
     if model.error > POOR_MODEL:

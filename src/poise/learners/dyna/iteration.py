@@ -54,7 +54,7 @@ class Iteration:
             rollout = dream.roll(board, self.policy, steps, trail=trail)
             self._fit_values(rollout)
             if law.choices:
-                self._improve_choices(np.hstack(trail[::2]), rollout)
+                self._improve_choices(trail[::2], rollout)
             if law.continuous:
                 self._improve_commands(trail, rollout, *(REFINING if gently else SEEKING))
             dream.renew(board, rollout, RENEWED)
@@ -69,14 +69,15 @@ class Iteration:
         epochs = 1 if self.dream.law.continuous else 2
         self._value_steps.train(x, y, self.rng, epochs=epochs, batch=BATCH, loss="cross-entropy")
 
-    def _improve_choices(self, visited: Array, rollout: Rollout) -> None:
+    def _improve_choices(self, boards: list[Array], rollout: Rollout) -> None:
         """Try every action until it has had its effect, and fit the policy to the best."""
         dream, actions = self.dream, len(self.dream.law.actions)
         depth = dream.model.dead_time + 2
         wanted = max(64, BRANCHED_STEPS * rollout.cost.shape[1] // (COLUMNS * actions * depth))
         kept = self.rng.permutation(np.flatnonzero(rollout.alive[:-1] > 0.5))[:wanted]
-        states = visited.take(kept, axis=1)
-        board = np.tile(states, actions)  # so every action meets the same noise
+        step, column = np.divmod(kept, rollout.cost.shape[1])
+        states = np.hstack([seen.take(column[step == k], axis=1) for k, seen in enumerate(boards)])
+        board = np.hstack([states] * actions)  # so every action meets the same noise
         board[dream.outputs][:actions] = -np.eye(actions).repeat(len(kept), axis=1)
         branches = dream.roll(board, self.policy, depth, forced=1)
         last = self.value.forward(branches.inputs[-1]).repeat(depth + 1, axis=0)

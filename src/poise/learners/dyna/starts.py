@@ -63,11 +63,11 @@ def draw_boards(
         if ("last", name) in cells:
             board[cells["last", name]] = board[cells["reading", name]]
 
-    # The plant will differ from the model. A continuous controller meets errors in only a quarter
-    # of its rollouts: guarding against them costs it accuracy, and its trim removes offsets.
+    # The plant will differ from the model. A continuous controller meets errors in only a tenth of
+    # its rollouts: guarding against them passes sensor noise on, and its trim removes offsets.
     continuous = any(actuator.range for actuator in task.actuators.values())
     tracking = any(not sensor.period for sensor in task.controlled.values())
-    affected = rng.random(count) < (0.25 if continuous else 1)
+    affected = rng.random(count) < (0.1 if continuous else 1)
     for name, actuator in task.actuators.items():
         gain, load = rng.uniform(-1, 1, (2, count)) * affected
         board[cells["gain", name]] = GAIN_ERROR * gain

@@ -14,8 +14,9 @@ from poise.task.state import Feature
 
 MAX_STEPS = 12_000  # more steps hardly improve so small a model
 STRETCH = 500
-WARM_UP = 16  # steps until a memory that began with an unknown past can be relied on
+WARM_UP = 32  # steps until a memory that began with an unknown past can be relied on
 SPANS = (2, 4, 8, 16, 32)
+PLAIN = 2  # the place among the candidates of the set with rates and no filters
 
 
 def thin(episodes: Sequence[Episode], most: int = MAX_STEPS) -> list[Episode]:
@@ -88,8 +89,9 @@ class Steps:
         self.left = np.concatenate([np.arange(len(episode), 0, -1) for episode in episodes])
         """How many steps of its episode are left, this one included."""
         self.age = np.concatenate([np.arange(len(episode)) for episode in episodes])
-        warm = [0 if e.from_rest else min(WARM_UP, len(e) // 4) for e in episodes]
-        self.reliable = self.age >= np.repeat(warm, list(map(len, episodes)))
+        warm = [0 if e.from_rest else min(WARM_UP, len(e) // 6) for e in episodes]
+        self.warm_up = np.repeat(warm, list(map(len, episodes)))
+        self.reliable = self.age >= self.warm_up
 
     def __len__(self) -> int:
         return len(self.age)

@@ -33,6 +33,7 @@ class Dynamics:
     output_bounds: Array  # (outputs, 2)
     reading_bounds: Array  # (sensors, 2): far outside the data, where the model's plant is held
     circles: list[tuple[str, str]]  # cosines and sines, which long rollouts must not let drift
+    width: int  # of the blur in its fit; above 1, it takes noisy readings at their word
 
 
 class Stepper:
@@ -116,7 +117,10 @@ class Stepper:
         *,
         noisy: bool = True,
     ) -> None:
-        """Step with one net of the ensemble, or their mean. `step_back` needs the `trail`."""
+        """Step with one net of the ensemble, or their mean. `step_back` needs the `trail`.
+
+        If not `noisy`, it adds the noise that is on the board.
+        """
         nets = self.dynamics.nets
         if noisy:
             board[self.noise] = self.dynamics.noise.take(board[self._place].astype(np.intp), axis=1)

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from poise.arrays import Array, Indices
 from poise.control.episode import Episode, judge_steps
-from poise.learners.model.data import Steps, candidates, thin
+from poise.learners.model.data import PLAIN, Steps, candidates, thin
 from poise.learners.model.dynamics import Dynamics
 from poise.learners.model.endings import fit_endings
 from poise.learners.model.model import Model, free_run
@@ -21,6 +21,10 @@ MOST_FITTED = 5000  # steps
 HORIZON = 12  # of the forecasts that decide how much memory is needed
 NEARLY = 1.2  # a simpler model will do if its error is within this factor,
 CLOSE_ENOUGH = 0.02  # plus this share of the naive error
+WIDTHS = (3, 6)  # of the blurs that are tried
+NOISY = 0.08  # below this error, noise has not bent the fit
+BY_HEART = 1.5  # a net's error on a new log, as a multiple of that on its own
+FEWEST_FOR_A_BLUR = 60  # steps
 
 
 def fit_model(task: Task, episodes: Sequence[Episode], rng: np.random.Generator) -> Model:
@@ -36,34 +40,58 @@ def fit_model(task: Task, episodes: Sequence[Episode], rng: np.random.Generator)
     features, x = _scaled(task, levels[-1], steps.values())
     x, y = x[:, steps.reliable], y[:, steps.reliable]
 
-    fits: list[tuple[float, Dynamics]] = []
     with threadpool_limits(1):  # these matrices are too small for threads to pay
         some = _varied(np.vstack([x[: len(levels[0]) + 4 * len(task.actuators)], y]), rng)
         regression = Regression(steps, features, x, y, some)
-        starts = np.flatnonzero(steps.reliable)[some]
-        for level in levels:
-            found = regression.fit(len(level), rng)
-            scored = [(_forecast_error(fit, steps, starts), fit) for fit in found]
-            # Far from the data a net is a guess, so it has to earn its place. A learned cost
-            # does not show in the forecasts.
-            needless = scored[0][0] < NEARLY * scored[-1][0] + CLOSE_ENOUGH / 5
-            learns_cost = found[-1].net_scales[len(task.sensors) :].any()
-            fits.append(scored[0] if needless and not learns_cost else scored[-1])
-            if fits[-1][0] < CLOSE_ENOUGH:
-                break
-    least = min(error for error, _ in fits)
-    error, simplest = next(fit for fit in fits if fit[0] <= NEARLY * least + CLOSE_ENOUGH)
-    best = simplest
-    # More memory sees through a sensor's noise. But if what is missed lasts, as a wind does, more
-    # memory only carries it forward, and would turn every made-up start into a gale.
-    if not _lasting(simplest.noise):
-        error, best = next(fit for fit in fits if fit[0] <= 1.04 * least + CLOSE_ENOUGH / 5)
+        error, best, simplest = _select(regression, [len(level) for level in levels], rng)
     if best.nets:
-        more = [regression.net(best, rng)[0] for _ in range(MEMBERS - 1)]
-        best = replace(best, nets=best.nets + more)
+        alike = replace(regression, width=best.width)
+        best = replace(best, nets=best.nets + [alike.net(best, rng)[0] for _ in range(MEMBERS - 1)])
     endings = fit_endings(steps.after, ended, judged.cost, rng) if ended.any() else None
     costs = float(running.min()), float(running.max())
-    return Model(best, simplest, endings, costs, error, regression.dead_time(simplest))
+    dead_time = regression.dead_time(simplest)
+    if best.width > 1:  # the blur moves it by a step or two, but noise can move it anywhere
+        dead_time = min(dead_time, regression.dead_time(best) + 2)
+    return Model(best, simplest, endings, costs, error, dead_time)
+
+
+def _select(
+    regression: Regression, counts: list[int], rng: np.random.Generator
+) -> tuple[float, Dynamics, Dynamics]:
+    """Return the best fit with its error, and the simplest that is nearly as good."""
+    fits = []
+    for count in counts:
+        fits.append(_fit(regression, count, rng))
+        if fits[-1][0] < CLOSE_ENOUGH:
+            break
+    least = min(error for error, _ in fits)
+    error, simplest = next(fit for fit in fits if fit[0] <= NEARLY * least + CLOSE_ENOUGH)
+    # More memory sees through a sensor's noise. But if what is missed lasts, as a wind does, more
+    # memory only carries it forward, and would turn every made-up start into a gale.
+    best = simplest
+    if not _lasting(simplest.noise):
+        error, best = next(fit for fit in fits if fit[0] <= 1.04 * least + CLOSE_ENOUGH / 5)
+    if error > NOISY and len(counts) > 1 and len(regression.some) >= FEWEST_FOR_A_BLUR:
+        # A net can learn a log's slow commands by heart, and no episode will come to correct it.
+        bar = error * (BY_HEART if best.nets and regression.steps.warm_up.all() else 1)
+        for width in WIDTHS:
+            blurred = _fit(replace(regression, width=width), counts[PLAIN], rng)
+            if blurred[0] < bar:
+                error, best = blurred
+                bar = error
+    return error, best, simplest
+
+
+def _fit(regression: Regression, count: int, rng: np.random.Generator) -> tuple[float, Dynamics]:
+    """Return a fit to the first `count` features, with its error."""
+    steps, found = regression.steps, regression.fit(count, rng)
+    starts = np.flatnonzero(steps.reliable)[regression.some]
+    scored = [(_forecast_error(fit, steps, starts), fit) for fit in found]
+    # Far from the data a net is a guess, so it has to earn its place. A learned cost does not show
+    # in the forecasts.
+    needless = scored[0][0] < NEARLY * scored[-1][0] + CLOSE_ENOUGH / 5
+    learns_cost = found[-1].net_scales[len(steps.task.sensors) :].any()
+    return scored[0] if needless and not learns_cost else scored[-1]
 
 
 def _lasting(noise: Array) -> bool:

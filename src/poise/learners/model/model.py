@@ -1,9 +1,10 @@
 """A fitted model, and its forecasts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from poise.arrays import Array, Indices
 from poise.control.episode import Episode
@@ -12,6 +13,9 @@ from poise.learners.model.data import Steps
 from poise.learners.model.dynamics import Dynamics, Stepper
 from poise.learners.model.endings import Endings
 from poise.task.state import remember
+
+ECHO = 3  # steps over which a sensor's noise shows in the changes of its reading
+RECALL = 12  # steps from which that is foreseen
 
 
 @dataclass(frozen=True)
@@ -47,8 +51,27 @@ def free_run(dynamics: Dynamics, steps: Steps, starts: Indices, horizon: int) ->
     stepper, readings, commands = open_loop(dynamics)
     board = steps.board(stepper.cells, starts)
     forecast = np.empty((horizon, *board[readings].shape))
+    echoes = _echoes(dynamics, steps, starts) if dynamics.width > 1 else np.empty(0)
     for ahead in range(horizon):
+        board[stepper.noise] = echoes[ahead] if ahead < len(echoes) else 0
         board[commands] = steps.commands[:, np.minimum(starts + ahead, len(steps) - 1)]
         stepper.step(board, None, noisy=False)
         forecast[ahead] = board[readings]
     return forecast
+
+
+def _echoes(dynamics: Dynamics, steps: Steps, starts: Indices) -> Array:
+    """Foresee the next steps' noise from the last steps' misses: (ECHO, sensors, starts).
+
+    This takes the sensors' noise back out of the state at each start, as an observer would.
+    """
+    lags = np.arange(RECALL, 0, -1)[:, None]
+    past = np.maximum(starts - lags, 0).ravel()
+    guess = free_run(replace(dynamics, width=1), steps, past, 1)[0]
+    missed = dynamics.task.changes(guess.T, steps.after.T[past]).T.reshape(-1, RECALL, len(starts))
+    missed *= lags < steps.age[starts]
+    echoes = []
+    for record, last in zip(dynamics.noise.astype(float), missed, strict=True):
+        before, after = np.hsplit(sliding_window_view(record, RECALL + ECHO), [RECALL])
+        echoes.append(np.linalg.lstsq(before, after)[0].T @ last)
+    return np.stack(echoes, axis=1)

@@ -1,35 +1,43 @@
 """Fits one step of the model on one set of features."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from poise.arrays import Array, Indices
 from poise.learners.model.data import Steps
 from poise.learners.model.dynamics import Dynamics
-from poise.learners.model.terms import EXACT, Polynomial, evaluate, fit_polynomial
+from poise.learners.model.terms import EXACT, Polynomial, blur, evaluate, fit_polynomial
 from poise.nets import MLP, Adam
 from poise.task.state import Feature
 
 NET_PATTERNS = 720_000  # that a net sees in its training
 NET_RATES = (2e-2, 1.5e-2, 6e-3, 1.5e-3)
 FEWEST_FOR_A_NET = 40
+FADE = 10  # steps
 
 
 @dataclass(frozen=True)
 class Regression:
-    """The features `x` and outputs `y` of the reliable steps; the fit uses the columns `some`."""
+    """The features `x` and outputs `y` of the reliable steps; the fit uses the columns `some`.
+
+    A fit to single steps takes a sensor's noise for motion that dies away at once, and so finds too
+    much friction. With a `width` above 1 it is to blurred steps, which show the plant's own law.
+    """
 
     steps: Steps
     features: list[Feature]
     x: Array
     y: Array
     some: Indices
+    width: int = 1
 
     def fit(self, count: int, rng: np.random.Generator) -> list[Dynamics]:
         """Fit polynomials to the first `count` features. Add a fit with a net, if that helps."""
         bare = self._polynomials(count)
-        x, residuals = self._residuals(bare)
+        raw, missed = self._residuals(bare)
+        x, residuals = blur(raw, self.width), blur(missed, self.width)
         exact, spread = EXACT * self.y.std(axis=1), residuals[:, self.some].std(axis=1)
         if len(self.some) < FEWEST_FOR_A_NET or (spread <= 2 * exact).all():
             return [bare]
@@ -42,12 +50,12 @@ class Regression:
         scales = np.choose(misses.argmin(axis=0), options)
         if not scales.any():
             return [bare]
-        noise = self._noise(residuals - scales[:, None] * net.forward(x))
+        noise = self._noise(missed - scales[:, None] * net.forward(raw))
         return [bare, replace(bare, nets=[net], net_scales=scales, noise=noise)]
 
     def net(self, dynamics: Dynamics, rng: np.random.Generator) -> tuple[MLP, Indices]:
         """Fit a net to the standardised residuals. Return it, and the steps held out of that."""
-        x, residuals = (rows[:, self.some] for rows in self._residuals(dynamics))
+        x, residuals = (blur(rows, self.width)[:, self.some] for rows in self._residuals(dynamics))
         y = (residuals / (residuals.std(axis=1, keepdims=True) + 1e-30)).clip(-5, 5)
         held_out = (np.arange(len(self.some)) // 5 + rng.integers(6)) % 6 == 0
         net = MLP((len(x), 32, 32, len(y)), seed=rng, output="linear", spread=None)
@@ -87,14 +95,16 @@ class Regression:
         now = ("value", "sine", "cosine", "error")
         present = np.array([f.kind in now or not f.steps for f in features])
         factors = present | np.array([f.kind == "rate" and f.steps == 1 for f in features])
-        x = self.x[:count, self.some]
-        bounds = _reading_bounds(steps)
+        x, bounds = self.x[:count], self._bounds
         after = steps.after[:, steps.reliable][:, self.some]
         free = (bounds[:, :1] < after) & (after < bounds[:, 1:])  # a bound hides the law
         found = []
-        for index, y in enumerate(self.y[:, self.some]):
+        for index, y in enumerate(self.y):
             usable = free[index] if index < len(free) and free[index].mean() > 0.3 else slice(None)
-            found.append(fit_polynomial(x[:, usable], y[usable], factors, ~present))
+            some = self.some[usable]
+            found.append(
+                fit_polynomial(x, y, some, self.width, factors=factors, remembered=~present)
+            )
 
         in_terms = (index for polynomial in found for term in polynomial for index in term)
         used = sorted({*np.flatnonzero(present).tolist(), *in_terms})
@@ -116,6 +126,7 @@ class Regression:
             output_bounds=np.vstack([_widened(np.c_[changes, -changes], 1), _widened(cost, 0.1)]),
             reading_bounds=bounds,
             circles=steps.circles,
+            width=self.width,
         )
 
     def _residuals(self, dynamics: Dynamics) -> tuple[Array, Array]:
@@ -125,7 +136,7 @@ class Regression:
     def _missed(self, polynomials: list[Polynomial], x: Array) -> Array:
         predicted = np.array([evaluate(polynomial, x) for polynomial in polynomials])
         before = self.steps.readings[:, self.steps.reliable]
-        low, high = _reading_bounds(self.steps).T[:, :, None] - before
+        low, high = self._bounds.T[:, :, None] - before
         predicted[: len(before)] = predicted[: len(before)].clip(low, high)
         missed: Array = self.y - predicted
         return missed
@@ -135,7 +146,24 @@ class Regression:
         missed = residuals[: len(self.steps.task.sensors)]
         usual = 4 * np.quantile(np.abs(missed), 0.8, axis=1, keepdims=True)
         noise = missed.clip(-usual, usual)
-        return np.asarray(noise - noise.mean(axis=1, keepdims=True), np.float32)
+        noise -= noise.mean(axis=1, keepdims=True)
+        if self.width > 1:  # noise that is cut short does not cancel, and would kick the plant
+            inside = np.minimum(self.steps.age - self.steps.warm_up, self.steps.left - 1)
+            noise *= np.sin(np.pi / 2 * (inside[self.steps.reliable] / FADE).clip(max=1)) ** 2
+        return np.asarray(noise, np.float32)
+
+    @cached_property
+    def _bounds(self) -> Array:
+        """Return where each reading is held: far outside the data."""
+        task, bounds = self.steps.task, []
+        for sensor, span in zip(task.sensors.values(), self.steps.spans, strict=True):
+            known = np.array([[*span, *(sensor.targets or ()), *(sensor.limits or ())]])
+            wide = _widened(known[:, np.isfinite(known[0])], 1)[0]
+            if task.rewarded and sensor.working_range:  # an environment's own bounds
+                low, high = sensor.working_range
+                wide = wide.clip(min(low, span[0]), max(high, span[1]))
+            bounds.append((-np.inf, np.inf) if sensor.period else wide)
+        return np.array(bounds)
 
 
 def _widened(rows: Array, share: float) -> Array:
@@ -143,15 +171,3 @@ def _widened(rows: Array, share: float) -> Array:
     low, high = rows.min(axis=1), rows.max(axis=1)
     room = share * (high - low) + 1e-12
     return np.column_stack([low - room, high + room])
-
-
-def _reading_bounds(steps: Steps) -> Array:
-    bounds = []
-    for sensor, span in zip(steps.task.sensors.values(), steps.spans, strict=True):
-        known = np.array([[*span, *(sensor.targets or ()), *(sensor.limits or ())]])
-        wide = _widened(known[:, np.isfinite(known[0])], 1)[0]
-        if steps.task.rewarded and sensor.working_range:  # an environment's own bounds
-            low, high = sensor.working_range
-            wide = wide.clip(min(low, span[0]), max(high, span[1]))
-        bounds.append((-np.inf, np.inf) if sensor.period else wide)
-    return np.array(bounds)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from poise.arrays import Array, Mask
+from poise.arrays import Array, Indices, Mask
 
 Term = tuple[int, ...]  # the features that are multiplied; () is the constant
 Polynomial = dict[Term, float]
@@ -31,28 +31,45 @@ def evaluate(polynomial: Polynomial, x: Array) -> Array:
     return values
 
 
-def fit_polynomial(x: Array, y: Array, factors: Mask, remembered: Mask) -> Polynomial:
-    """Choose terms for y (n,) from the features x (d, n).
+def blur(rows: Array, width: int) -> Array:
+    """Take the running mean of `width` columns, twice."""
+    for _ in range(2 * (width > 1)):
+        rows = np.cumsum(rows, axis=-1) / width
+        rows[..., width:] = rows[..., width:] - rows[..., :-width]
+    return rows
 
-    Every product has at most one feature that is not among the `factors`.
+
+def fit_polynomial(
+    x: Array, y: Array, some: Indices, width: int, *, factors: Mask, remembered: Mask
+) -> Polynomial:
+    """Choose terms for y (n,) from the features x (d, n), by the columns `some`.
+
+    Every product has at most one feature that is not among the `factors`. Both sides of the
+    equation are blurred over `width` columns, which keeps the law and takes out a sensor's noise.
     """
+    if width == 1:
+        x, y, some = x[:, some], y[some], np.arange(len(some))
+    independent = min(len(some), len(y) // width)
     spread = float(y.std())
     if spread <= 1e-12 * np.abs(y).max():
         return {(): float(y.mean())}
     chosen: Polynomial = {(): float(y.mean())}
     linear: list[Term] = [(index,) for index in range(len(x))]
-    weights = np.ones(len(y))
+    weights = np.ones(len(some))
     for turn in range(ROUNDS + 1):
-        residual = y - evaluate(chosen, x)
+        residual = blur(y - evaluate(chosen, x), width)[some]
         products: list[Term] = []
         if turn:
             # Huber's weights: a wall or a glitch must not bend the law that holds elsewhere.
             usual = max(1.5 * np.median(np.abs(residual)), 0.3 * residual.std(), EXACT * spread)
             weights = 1 / np.maximum(np.abs(residual) / (4 * usual), 1)
-            products = _promising(list(chosen), x, residual * weights, factors)
+            blame = np.zeros(len(y))
+            blame[some] = residual * weights
+            products = _promising(list(chosen), x, blur(blame[::-1], width)[::-1], factors)
         terms = list(dict.fromkeys([*chosen, *linear, *products]))
-        rows = np.vstack([columns(terms, x), y / spread]) * np.sqrt(weights / weights.sum())
-        found = _stepwise(rows @ rows.T, terms, len(chosen), len(y), remembered)
+        rows = blur(np.vstack([columns(terms, x), y / spread]), width).take(some, axis=1)
+        rows *= np.sqrt(weights / weights.sum())
+        found = _stepwise(rows @ rows.T, terms, len(chosen), independent, remembered)
         settled = turn and found.keys() == chosen.keys()
         chosen = {term: spread * value for term, value in found.items()}
         if settled:
