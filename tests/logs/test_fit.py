@@ -181,3 +181,12 @@ def test_a_learner_that_doubts_its_controller_is_heard():
     assert judge(evidence, choice, []).trusted
     doubted = replace(choice, good=False, reason="Its values have collapsed.")
     assert "collapsed" in judge(evidence, doubted, []).summary
+
+
+def test_a_run_keeps_logged_set_points_that_lie_outside_the_task(tmp_path):
+    log = log_of(steps()).assign(sp=1000.0)
+    keys = {"sensors.y.target_column": "sp"}
+    fitted = poise.fit(TASK, log, out=tmp_path, learner="pid", overrides=keys, say=None)
+    (stored,) = read_logs(open_task(TASK), fitted.folder).recorded
+    assert set(stored.targets[:, 0]) == {1000}
+    assert (tmp_path / "report.html").exists()

@@ -121,7 +121,7 @@ def fit(
         # Nothing is written until here, so a fit that fails leaves its directory free.
         sources = tuple(tally.source for tally in data.tallies)
         setup = Setup(command="fit", learner=learner, seed=seed, logs=sources)
-        writer.begin(task, setup, data.episodes)
+        writer.begin(task, setup, data.recorded)
         writer.write(FILE, verdict.to_json())
         writer.keep_checkpoint({LEARNER + key: array for key, array in fitter.snapshot().items()})
         writer.finish(controller, summary)

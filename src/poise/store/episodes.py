@@ -208,7 +208,7 @@ def _episode(rows: Array, task: Task, ending: Ending, from_rest: bool) -> Episod
 
 
 def recast(episodes: Sequence[Episode], old: Task, new: Task, source: str) -> list[Episode]:
-    """Return episodes as another task sees them: its signals, its targets and its endings."""
+    """Return episodes as another task sees them: its signals and its endings. Set points stay."""
     if not np.isclose(old.interval, new.interval, rtol=1e-6, atol=0):
         raise InputError(
             f"{source}: it was recorded every {old.interval:g} s, but the task's interval is "
@@ -218,7 +218,7 @@ def recast(episodes: Sequence[Episode], old: Task, new: Task, source: str) -> li
         raise InputError(f"{source}: it has no rewards. Use a task with targets.")
     sensors = _positions(list(old.sensors), new.sensors, "sensor", source)
     actuators = _positions(list(old.actuators), new.actuators, "actuator", source)
-    aimed = [name in old.controlled for name in new.sensors]
+    aimed = [name in old.controlled and name in new.controlled for name in new.sensors]
     usual = [sensor.usual_target for sensor in new.sensors.values()]
     low, high = new.target_bounds
     seen = [
@@ -226,13 +226,14 @@ def recast(episodes: Sequence[Episode], old: Task, new: Task, source: str) -> li
             episode,
             readings=episode.readings[:, sensors],
             commands=episode.commands[:, actuators],
-            targets=np.where(aimed, episode.targets[:, sensors], usual).clip(low, high),
+            targets=np.where(aimed, episode.targets[:, sensors], usual),
             rewards=episode.rewards if new.rewarded else None,
         )
         for episode in episodes
     ]
     last_steps = np.cumsum([len(episode) for episode in seen], dtype=int) - 1
-    judged = judge_steps(new.model_copy(update={"cost_function": None}), seen).ending[last_steps]
+    held = [replace(episode, targets=episode.targets.clip(low, high)) for episode in seen]
+    judged = judge_steps(new.model_copy(update={"cost_function": None}), held).ending[last_steps]
     return [
         replace(episode, ending=Ending(int(ending)) or max(episode.ending, Ending.TIMEOUT))
         for episode, ending in zip(seen, judged, strict=True)
