@@ -47,8 +47,8 @@ class CartPole(Simulator):
         self._push_step = round(self._settings.push_at / task.interval)
         if self._settings.delay > task.interval:
             raise InputError(
-                f"{task.source}: plant.delay: {self._settings.delay:g} s is longer than the "
-                "interval. Lower it, and put whole steps in `plant.effects.dead_time`."
+                f"{task.source}: plant.delay: {self._settings.delay:g} s is longer than a step, "
+                f"{task.interval:g} s. Lower it, and put whole steps in `plant.effects.dead_time`."
             )
 
     def reset(self, seed: int, count: int, start: Mapping[str, Array]) -> Array:
