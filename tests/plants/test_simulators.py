@@ -130,7 +130,7 @@ def test_tclab_is_the_package_s_model_and_leaves_the_global_random_alone(capsys)
         ("cartpole", {"plant.kind": "cartpol"}, "Did you mean 'cartpole'"),
         ("cartpole", {"plant": None}, "no plant to drive"),
         ("cartpole", {"plant.noize": 0}, "plant.noize.*Did you mean 'noise'"),
-        ("cartpole", {"plant.delay": 0.2}, "longer than the interval"),
+        ("cartpole", {"plant.delay": 0.2}, "longer than a step"),
         ("cartpole", {"sensors.angel": {"unit": "rad"}}, "no such sensor. Did you mean 'angle'"),
         ("ball", {"cost.kind": "reward"}, "reports no reward"),
         ("tclab", {"sensors.T1.start": 40}, "room temperature"),

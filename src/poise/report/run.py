@@ -109,7 +109,7 @@ def _signals(record: Record, make: Make) -> Section | None:
     if logged and not columns:
         text = "What the logs recorded. The new controller did not drive this."
         if any(sensor.target_range for sensor in task.sensors.values()):
-            text += " Set points are cut off at the task's range. Without any, its middle is shown."
+            text += " For a log without set points, the middle of their range is shown."
         columns = {f"{len(logged):,} stretches, end to end" if logged[1:] else "The log": logged}
         longest, steps = max(logged, key=len), LONGEST_TRACE * task.episode_steps
         if sum(map(len, logged)) > 3 * steps:
