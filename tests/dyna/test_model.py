@@ -127,3 +127,30 @@ def test_the_probe_rests_until_a_reading_that_kept_rising_is_back():
     sent = [probe.decide(np.array([[y]], float), np.ones((1, 1))).item() for y in readings]
     assert sent[22:29] == pytest.approx([-0.25] * 7, abs=1e-3)
     assert sent[-1] != pytest.approx(-0.25, abs=1e-3)
+
+
+class Balance:
+    def reset(self, count=1):
+        pass
+
+    def decide(self, readings, targets):
+        return 1.0 * (np.array([[0.1, 0.3, 3, 1]]) @ readings > 0)
+
+
+def test_two_falls_and_a_long_balance_put_no_ending_where_episodes_start():
+    task = open_task("gym:CartPole-v1")
+    plant, starts = open_plant(task), np.random.default_rng(0).uniform(-0.05, 0.05, (4, 200))
+    for seed in range(0, 24, 3):
+        held = run_test(task, plant, Balance(), starts=1, steps=500, seed=seed + 2)
+        model = fit(task, probed(task, plant, starts=2, seed=seed) + held)
+        assert model.endings.chances(starts).max() < 0.5
+
+
+def test_a_logged_reading_that_overflows_stops_there_in_the_model():
+    task = lag_task({"sensors.y.limits": None})
+    (free,) = probed(task, Lag(noise=0.01), starts=1, steps=600)
+    log = replace(free, readings=free.readings.clip(max=2), from_rest=False)
+    full = replace(log, commands=np.full_like(log.commands, log.commands.max()))
+    assert fit(task, [log]).forecast(full, [100], 50).max() == 2
+    unbounded = replace(free, from_rest=False)
+    assert fit(task, [unbounded]).dynamics.reading_bounds[0, 1] > free.readings.max()

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from poise.arrays import Array, Indices
+from poise.arrays import Array, Indices, Mask
 from poise.control.episode import Episode, Replay
 from poise.formula import Cells
 from poise.task import Task
@@ -16,6 +16,7 @@ MAX_STEPS = 12_000  # more steps hardly improve so small a model
 STRETCH = 500
 WARM_UP = 32  # steps until a memory that began with an unknown past can be relied on
 SPANS = (2, 4, 8, 16, 32)
+SITTING = 0.01  # of the steps
 PLAIN = 2  # the place among the candidates of the set with rates and no filters
 
 
@@ -89,12 +90,29 @@ class Steps:
         self.left = np.concatenate([np.arange(len(episode), 0, -1) for episode in episodes])
         """How many steps of its episode are left, this one included."""
         self.age = np.concatenate([np.arange(len(episode)) for episode in episodes])
+        self.logged = not any(episode.from_rest for episode in episodes)
         warm = [0 if e.from_rest else min(WARM_UP, len(e) // 6) for e in episodes]
         self.warm_up = np.repeat(warm, list(map(len, episodes)))
         self.reliable = self.age >= self.warm_up
 
     def __len__(self) -> int:
         return len(self.age)
+
+    @property
+    def stops(self) -> Mask:
+        """Whether each reading saturates at each end of its span, as a full tank's does.
+
+        It must come there at speed, and then sit. Only logs are taken to show that: on the plant,
+        the next episode corrects a model that runs on.
+        """
+        ends = self.spans.T[:, :, None]
+        there, before = self.after == ends, self.readings == ends
+        speeds = np.abs(self.changes)
+        fast = speeds > np.median(speeds, axis=1, keepdims=True)
+        sits = (there & before).mean(axis=2) > SITTING
+        fine = np.array([len(np.unique(row)) > 100 for row in self.after])
+        stops: Mask = sits & (there & fast).any(axis=2) & fine & self.logged
+        return stops.T
 
     def values(self) -> Array:
         """Return a row for each feature, with each step's own command as that of lag 0."""

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from poise.arrays import Array, Mask
+from poise.learners.model.data import Steps
 from poise.nets import MLP, Adam
+
+SCATTER = 0.2  # of each reading's span
 
 
 @dataclass(frozen=True)
@@ -22,8 +25,9 @@ class Endings:
         return self.net.forward(np.asarray((readings - self.centre) / self.scale, np.float32))
 
 
-def fit_endings(readings: Array, ended: Mask, costs: Array, rng: np.random.Generator) -> Endings:
+def fit_endings(steps: Steps, ended: Mask, costs: Array, rng: np.random.Generator) -> Endings:
     """Fit a classifier to the readings after each step."""
+    readings = steps.after
     others = costs if ended.all() else costs[~ended]
     kind = np.sign(costs - costs.clip(others.min(), others.max()))
     labels = np.array([ended & (kind == value) for value in np.unique(kind[ended])])
@@ -34,9 +38,14 @@ def fit_endings(readings: Array, ended: Mask, costs: Array, rng: np.random.Gener
         [np.arange(len(ended)), rng.choice(np.flatnonzero(ended), len(ended) // 10)]
     )
     net = MLP((len(readings), 24, len(labels)), seed=rng, spread=None)
-    x, y = ((readings - centre) / scale)[:, chosen], labels[:, chosen].astype(np.float32)
+    # Few endings leave the boundary free to pass close to where episodes start, and there the
+    # controller would give up. So readings around the starts count as no ending.
+    firsts = steps.readings[:, rng.choice(np.flatnonzero(steps.age == 0), 20 + len(ended) // 5)]
+    firsts += SCATTER * np.ptp(steps.spans, axis=1, keepdims=True) * rng.normal(size=firsts.shape)
+    x = (np.hstack([readings[:, chosen], firsts]) - centre) / scale
+    y = np.pad(labels[:, chosen], [(0, 0), (0, firsts.shape[1])]).astype(np.float32)
     adam = Adam(net, decay=0.01)
     for rate in (2e-2, 5e-3):
         adam.rate = rate
-        adam.train(x, y, rng, epochs=1 + 200_000 // len(chosen), batch=128, loss="cross-entropy")
+        adam.train(x, y, rng, epochs=1 + 200_000 // x.shape[1], batch=128, loss="cross-entropy")
     return Endings(net, centre, scale, np.array([costs[label].mean() for label in labels]))

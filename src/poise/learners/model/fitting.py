@@ -47,7 +47,7 @@ def fit_model(task: Task, episodes: Sequence[Episode], rng: np.random.Generator)
     if best.nets:
         alike = replace(regression, width=best.width)
         best = replace(best, nets=best.nets + [alike.net(best, rng)[0] for _ in range(MEMBERS - 1)])
-    endings = fit_endings(steps.after, ended, judged.cost, rng) if ended.any() else None
+    endings = fit_endings(steps, ended, judged.cost, rng) if ended.any() else None
     costs = float(running.min()), float(running.max())
     dead_time = regression.dead_time(simplest)
     if best.width > 1:  # the blur moves it by a step or two, but noise can move it anywhere
@@ -73,7 +73,7 @@ def _select(
         error, best = next(fit for fit in fits if fit[0] <= 1.04 * least + CLOSE_ENOUGH / 5)
     if error > NOISY and len(counts) > 1 and len(regression.some) >= FEWEST_FOR_A_BLUR:
         # A net can learn a log's slow commands by heart, and no episode will come to correct it.
-        bar = error * (BY_HEART if best.nets and regression.steps.warm_up.all() else 1)
+        bar = error * (BY_HEART if best.nets and regression.steps.logged else 1)
         for width in WIDTHS:
             blurred = _fit(replace(regression, width=width), counts[PLAIN], rng)
             if blurred[0] < bar:

@@ -154,15 +154,17 @@ class Regression:
 
     @cached_property
     def _bounds(self) -> Array:
-        """Return where each reading is held: far outside the data."""
-        task, bounds = self.steps.task, []
-        for sensor, span in zip(task.sensors.values(), self.steps.spans, strict=True):
+        """Return where each reading is held: far outside the data, or where it saturates."""
+        steps, task, bounds = self.steps, self.steps.task, []
+        for sensor, span, stops in zip(
+            task.sensors.values(), steps.spans, steps.stops, strict=True
+        ):
             known = np.array([[*span, *(sensor.targets or ()), *(sensor.limits or ())]])
             wide = _widened(known[:, np.isfinite(known[0])], 1)[0]
             if task.rewarded and sensor.working_range:  # an environment's own bounds
                 low, high = sensor.working_range
                 wide = wide.clip(min(low, span[0]), max(high, span[1]))
-            bounds.append((-np.inf, np.inf) if sensor.period else wide)
+            bounds.append((-np.inf, np.inf) if sensor.period else np.where(stops, span, wide))
         return np.array(bounds)
 
 
