@@ -23,7 +23,7 @@ BETWEEN = {
     "home": {
         "voltage": [
             {"sensor": "position", "target": 0, "kp": 100},
-            {"sensor": "angle", "target": 3.1416, "kp": 50},
+            {"sensor": "angle", "target": 3.1416, "kp": 50, "kd": 3},
         ]
     },
     "still": {"position": 0.1, "angle": 0.3},

@@ -14,6 +14,7 @@ from poise.control.controller import Controller
 from poise.errors import InputError
 from poise.jobs.progress import Say
 from poise.learners import DEFAULT, learner_class
+from poise.learners.protocol import Learner
 from poise.learners.training import stamp
 from poise.plants import open_task
 from poise.plants.opening import TaskSource
@@ -83,8 +84,14 @@ def fit(
             f"The learner '{learner}' learns only while it drives a plant. "
             "Fit with nfq-dyna, nfq or pid."
         )
-    fitter = method(task, seed)
-    with RunWriter(out or default_folder(task)) as writer:
+    fitted = _fit(method(task, seed), logs, out or default_folder(task), say)
+    leave_report(fitted.folder)  # only now, when the logs no longer take up memory
+    return fitted
+
+
+def _fit(fitter: Learner, logs: Sources, out: str | Path, say: Say | None) -> Fit:
+    task, learner, seed = fitter.task, fitter.name, fitter.seed
+    with RunWriter(out) as writer:
         writer.check_free()
         data = read_logs(task, logs)
         evidence = Evidence(task, data, seed)
@@ -125,5 +132,4 @@ def fit(
         writer.write(FILE, verdict.to_json())
         writer.keep_checkpoint({LEARNER + key: array for key, array in fitter.snapshot().items()})
         writer.finish(controller, summary)
-    leave_report(writer.folder)
     return Fit(controller, verdict, writer.folder, summary)

@@ -11,6 +11,7 @@ import os
 import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -172,13 +173,14 @@ def read_journal(path: Path, task: Task) -> dict[int, Episode]:
 def _parse(data: bytes, task: Task) -> dict[int, Episode]:
     names = columns(task)
     header = _header(task).encode().rstrip()
-    above, _, body = data.removeprefix(codecs.BOM_UTF8).partition(header)
-    if above or not body.strip():
+    file = io.BytesIO(data.removeprefix(codecs.BOM_UTF8))
+    fits = file.read(len(header)) == header
+    lines = (line.replace(b",,", b",nan,").replace(b",,", b",nan,") for line in file)
+    if not (fits and (first := next(filter(bytes.strip, lines), None))):
         raise ValueError(f"it should have rows under the columns {', '.join(names)}")
     # Unlike older versions of pandas, NumPy reads every float exactly. It takes no empty cell.
     row_type = np.dtype([("numbers", float, len(names) - 1), ("event", "U9")])
-    lines = io.BytesIO(body.replace(b",,", b",nan,").replace(b",,", b",nan,"))
-    table = np.loadtxt(lines, row_type, delimiter=",", comments=None, ndmin=1)
+    table = np.loadtxt(chain([first], lines), row_type, delimiter=",", comments=None, ndmin=1)
     numbers, events = table["numbers"], table["event"]
     starts = np.flatnonzero(np.diff(numbers[:, 0], prepend=0))
     ends = np.append(starts[1:], len(numbers))[: len(starts)]
