@@ -105,13 +105,15 @@ class Steps:
         It must come there at speed, and then sit. Only logs are taken to show that: on the plant,
         the next episode corrects a model that runs on.
         """
+        if not self.logged:
+            return np.zeros(self.spans.shape, bool)
         ends = self.spans.T[:, :, None]
         there, before = self.after == ends, self.readings == ends
         speeds = np.abs(self.changes)
         fast = speeds > np.median(speeds, axis=1, keepdims=True)
         sits = (there & before).mean(axis=2) > SITTING
         fine = np.array([len(np.unique(row)) > 100 for row in self.after])
-        stops: Mask = sits & (there & fast).any(axis=2) & fine & self.logged
+        stops: Mask = sits & (there & fast).any(axis=2) & fine
         return stops.T
 
     def values(self) -> Array:
