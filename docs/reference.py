@@ -13,7 +13,7 @@ import typer
 import poise
 from poise.cli import build
 from poise.learners import LEARNERS, learner_class
-from poise.live.links import KINDS
+from poise.live.links.kinds import KINDS
 from poise.plants.effects import Effects
 from poise.plants.fmu import FmuSettings
 from poise.plants.gym import GymSettings

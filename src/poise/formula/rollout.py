@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 from numpy.typing import ArrayLike
 
 from poise.arrays import Array, Indices
@@ -47,10 +46,12 @@ class Rollout:
             changing |= {*stage.formula.stored.tolist(), *np.r_[stage.outputs].tolist()}
         idle = Stage(Formula(np.empty((0, 4), np.int32), np.empty(0)))
         padded = [*stages, *[idle] * (STAGES - len(stages))]
-        self._stages = tuple(_packed(stage, changing) for stage in padded)
-        self._taped = sum(len(stage[2]) for stage in self._stages)
         rows = [*changing, *self._watched, *(stage.inputs.stop - 1 for stage in stages)]
         self._height = max(max(rows) + 1, *(stage.formula.height for stage in stages))
+        # Some columns of the board, the derivatives by them, and those that come through a net.
+        self._block, self._slope, self._through = blocks = [_rows(self._height) for _ in range(3)]
+        self._stages = tuple(_packed(stage, changing, blocks) for stage in padded)
+        self._taped = sum(len(stage[2]) for stage in self._stages)
         floats = max((stage.net.layout.floats for stage in stages if stage.net), default=0)
         self._work = np.zeros(floats, np.float32)
         self._tape = np.empty((0, 0, self._taped, COLUMNS), np.float32)
@@ -70,7 +71,7 @@ class Rollout:
         lines = np.ascontiguousarray(series, np.float32)
         rows = self._given, self._watched
         tape = self._tape if taped else self._tape[:0]
-        _forward(self._stages, board, rows, lines, trace, tape, self._work)
+        _forward(self._stages, board, rows, lines, trace, tape, self._work, self._block)
         return trace
 
     def gradient(self, board: Array, slopes: Array, limit: float = np.inf) -> Array:
@@ -83,11 +84,12 @@ class Rollout:
         gradient: Array = np.zeros_like(self._stages[0][4][2])
         lines = np.ascontiguousarray(slopes, np.float32)
         rows, cap = (self._given, self._watched), np.float32(limit)
-        _backward(self._stages, board, rows, lines, self._tape, self._work, cap, gradient)
+        blocks = self._block, self._through, self._slope
+        _backward(self._stages, board, rows, lines, self._tape, self._work, blocks, cap, gradient)
         return gradient
 
 
-def _packed(stage: Stage, changing: set[int]) -> tuple[Any, ...]:
+def _packed(stage: Stage, changing: set[int], blocks: list[Array]) -> tuple[Any, ...]:
     """Return a stage as the kernels take it. What is the same in every step comes first."""
     code, fixed = stage.formula.code.tolist(), list[bool]()
     for op, *operands in code:
@@ -102,6 +104,9 @@ def _packed(stage: Stage, changing: set[int]) -> tuple[Any, ...]:
     net = stage.net or MLP((1, 1))
     marks = [sum(fixed), len(code) - len(stage.formula.stored)]
     marks += [stage.inputs.start, stage.inputs.stop, stage.outputs.start, stage.outputs.stop]
+    block, slope, through = blocks
+    ins, outs = (stage.inputs, net.sizes[0]), (stage.outputs, net.sizes[-1])
+    views = zip((block, block, slope, through), (ins, outs, outs, ins), strict=True)
     return (
         np.array([code[line] for line in order], np.int32).reshape(-1, 4),
         stage.formula.constants,
@@ -110,14 +115,14 @@ def _packed(stage: Stage, changing: set[int]) -> tuple[Any, ...]:
         net.parts,
         _rows(len(code)),
         _rows(len(code)),
+        tuple(each[rows].reshape(units, -1) for each, (rows, units) in views),
     )
 
 
-@register_jitable
 def _rows(rows: int) -> Array:
     """Return rows of zeros that begin on a cache line."""
     room = np.zeros(rows * COLUMNS + 16, np.float32)
-    first = (64 - np.int64(room.ctypes.data) % 64) // 4
+    first = (64 - room.ctypes.data % 64) // 4
     return room[first : first + rows * COLUMNS].reshape(rows, COLUMNS)
 
 
@@ -139,11 +144,6 @@ def _block(board: Array, start: int, block: Array) -> None:
             to[j] = source[min(j, count - 1 - start)]
 
 
-@routine
-def _net_rows(block: Array, first: int, last: int, units: int) -> Array:
-    return block[first:last].reshape(units, (last - first) // units * COLUMNS)
-
-
 @kernel
 def _forward(
     stages: Any,
@@ -153,15 +153,12 @@ def _forward(
     trace: Array,
     tape: Array,
     work: Array,
+    block: Array,
 ) -> None:
     (given, watched), zero = rows, np.int64(0)
-    block = _rows(len(board))
-    columns = np.empty(COLUMNS, np.uint64)
     for start in range(0, board.shape[1], COLUMNS):
         width, first = min(COLUMNS, board.shape[1] - start), np.uint64(start)
         _block(board, start, block)
-        for j in range(COLUMNS):
-            columns[j] = (start + j) % series.shape[2]
         for t in range(len(series)):
             for k in range(len(given)):
                 to, line = address(block) + given[k] * COLUMNS, series[t, k]
@@ -173,12 +170,11 @@ def _forward(
                         store(to + j, repeat(line[0]))
                 else:
                     for j in range(COLUMNS):
-                        to[j] = line[columns[j]]
+                        to[j] = line[np.uint32(start + j) % np.uint32(len(line))]
             at = 0
-            for code, constants, taped, marks, net, values, _ in stages:
+            for code, constants, taped, marks, net, values, _, views in stages:
                 if marks[3]:
-                    x = _net_rows(block, marks[2], marks[3], net[0][0])
-                    y = _net_rows(block, marks[4], marks[5], net[0][-1])
+                    x, y = views[0], views[1]
                     passes.forward(net[0], net[2], net[3], x, y, zero, x.shape[1], work)
                 if len(tape):
                     kept = tape[start // COLUMNS, t]
@@ -189,7 +185,7 @@ def _forward(
             for k in range(len(watched)):
                 for j in range(width):
                     trace[t, k, first + np.uint64(j)] = block[watched[k], j]
-        for row in range(len(board)):
+        for row in range(len(block)):
             for j in range(width):
                 board[np.uint64(row), first + np.uint64(j)] = block[np.uint64(row), j]
 
@@ -202,23 +198,24 @@ def _backward(
     slopes: Array,
     tape: Array,
     work: Array,
+    blocks: tuple[Array, Array, Array],
     limit: np.float32,
     gradient: Array,
 ) -> None:
     (given, watched), zero, nothing = rows, np.int64(0), gradient[:0]
-    block = _rows(len(board))
-    through = _rows(len(board))
+    block, through, slope = blocks
     for start in range(0, board.shape[1], COLUMNS):
         width, first = min(COLUMNS, board.shape[1] - start), np.uint64(start)
         _block(board, start, block)
-        slope = _rows(len(board))
+        for j in range(0, slope.size, WIDTH):
+            store(address(slope) + j, repeat(_ZERO))
         for t in range(len(slopes) - 1, -1, -1):
             for k in range(len(watched)):
                 for j in range(width):
                     slope[watched[k], j] += slopes[t, k, first + np.uint64(j)]
             line, at = tape[start // COLUMNS, t], tape.shape[2]
             for index in range(STAGES - 1, -1, -1):
-                code, constants, taped, marks, net, values, adjoints = stages[index]
+                code, constants, taped, marks, net, values, adjoints, views = stages[index]
                 at -= len(taped)
                 for k in range(len(taped)):
                     _copy(block, taped[k], line, at + k)
@@ -229,9 +226,7 @@ def _backward(
                     continue
                 if index == 0:
                     _cap(slope, marks[4], marks[5], limit)
-                x = _net_rows(block, marks[2], marks[3], net[0][0])
-                y = _net_rows(slope, marks[4], marks[5], net[0][-1])
-                back = _net_rows(through, marks[2], marks[3], net[0][0])
+                x, _, y, back = views
                 sums = nothing if index else gradient
                 passes.backward(net, GIVEN, (x, y, nothing), zero, x.shape[1], work, sums, back)
                 for row in range(marks[2], marks[3]):

@@ -10,11 +10,11 @@ from pydantic import Field
 from poise.assess.protocol import STARTS, steps_of_test
 from poise.control.controller import Controller
 from poise.control.episode import Episode
+from poise.control.law import Law
 from poise.control.loop import run_test
 from poise.control.scores import scorer
 from poise.errors import InputError, PlantError
 from poise.jobs.evaluation import BASELINE, STANDARD, Entrant, Result
-from poise.learners.pid import pid_controller
 from poise.live import supervisor_of
 from poise.plants import Plant
 from poise.plants.effects import rewind
@@ -66,7 +66,9 @@ class Tester:
             )
         alone = len(self.entrants) == 1 and self.entrants[0].controller.head and not self.live
         if alone and any(actuator.baseline for actuator in self.task.actuators.values()):
-            baseline = pid_controller(self.task).noting(verdict="The controller that was there.")
+            baseline = Controller(Law(task=self.task), None).noting(
+                verdict="The controller that was there."
+            )
             self.entrants.append(Entrant(BASELINE, baseline))
 
     def steps(self, task: Task) -> int:

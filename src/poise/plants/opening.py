@@ -104,7 +104,7 @@ def _kind(task: Task) -> str:
     kind = task.plant.get("kind")
     known = [*SIMULATORS, "python", "gym", "fmu"]
     if kind not in known:
-        from poise.live.links import KINDS
+        from poise.live.links.kinds import KINDS
 
         known += KINDS
     if not task.plant:
