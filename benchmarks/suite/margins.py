@@ -7,16 +7,20 @@ from benchmarks.suite.trials import SEED, play
 
 OCTAVES = 3  # gains from 1/8 to 8 are tried
 LEAST_DELAY = 0.1  # in intervals; the most is half an episode
+LARGEST = 0.1  # upset, as a share of the span
 SWING = 0.2  # of the span: a command that keeps swinging so far oscillates
 LASTING, GROWING = 0.9, 1.1  # of a swing's size, from one window to the next
 
 
 def unsettled(family, controller, gains, delays, loads):
-    """Say for each change whether, at some target, a small upset ends in a lasting oscillation,
-    a runaway or a limit. There is no noise, and the change itself is no upset."""
+    """Say for each change whether, at some target, a small or a large upset ends in a lasting
+    oscillation, a runaway or a limit. There is no noise, and the change itself is no upset."""
     task, steps = family.task, family.episode_steps
     low, high = task.target_bounds[:, :, None]
     points = low + (high - low) * ([0, 0.5, 1] if (low < high).any() else [0])
+    sizes = np.unique([family.upset, min(8 * family.upset, LARGEST)])
+    upsets = np.tile(sizes, points.shape[1]).repeat(len(gains))
+    points = points.repeat(len(sizes), axis=1)
     targets = points.repeat(len(gains), axis=1)
     gains, delays, loads = (np.tile(x, points.shape[1]) for x in (gains, delays, loads))
     batch = Batch(family, len(gains), SEED, noisy=False, disturbed=False, most_delay=delays.max())
@@ -27,7 +31,7 @@ def unsettled(family, controller, gains, delays, loads):
     play(batch, controller, [(steps // 2, targets, 0)])
     batch.gain, batch.pivot = gains, batch.sent / (steps // 2)
     batch.delay_by(delays)
-    play(batch, controller, [(3, targets, loads + family.upset), (steps // 2, targets, loads)])
+    play(batch, controller, [(3, targets, loads + upsets), (steps // 2, targets, loads)])
     windows = [play(batch, controller, [(3 * steps // 2, targets, loads)]) for _ in range(2)]
 
     ranges = [[bool(actuator.range)] for actuator in task.actuators.values()]

@@ -96,3 +96,14 @@ def test_a_failed_test_takes_trust_away_everywhere_until_a_pass(tmp_path, monkey
     assert told() == [False] * 3
     poise.evaluate(run, plant=Rig(), starts=20)
     assert told() == [True] * 3
+
+
+def test_targets_far_beyond_the_data_get_no_trust():
+    keys = {"sensors.y.limits": None, "actuators.u.baseline": {"sensor": "y", "kp": 1, "ki": 0.5}}
+    near, far = (lag_task(keys | {"sensors.y.target": target}) for target in (0.2, 3))
+    gentle = lag_task({"sensors.y.limits": None, "actuators.u.range": [-0.2, 0.2]})
+    episodes = probed(gentle, Lag(noise=0.002))
+    for task in near, far:
+        verdict = judge(task, Evidence(pid_controller(task), fit_model(task, episodes)))
+        assert verdict.trusted == (task is near)
+    assert "nowhere near" in str(verdict)

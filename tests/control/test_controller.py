@@ -87,7 +87,7 @@ def test_dice_cover_the_range_evenly():
         (({"y": None},), "no number"),
         (({"y": 10**400},), "no number"),
         (([0.5],), "Give a dict"),
-        (({"y": 0}, {"y": 2.0000001}, {"u": 1}), "target 2.0000001 of 'y' is outside the learned"),
+        (({"y": 0}, {"y": 2.00001}, {"u": 1}), "target 2.00001 of 'y' is outside the learned"),
         (({"y": 0}, {"y": math.nan}), "target nan of 'y'"),
         (({"y": 0}, {"y": 2, "Y": 1}), "Did you mean 'y'"),
         (({"y": 0}, 1.5), "by name"),
@@ -101,6 +101,12 @@ def test_a_refused_call_changes_nothing(arguments, words):
     with pytest.raises(InputError, match=words):
         controller.act(*arguments)
     np.testing.assert_array_equal(controller.board, before)
+
+
+def test_a_target_that_rounding_puts_past_the_end_of_its_range_is_taken():
+    controller, beyond = actor(), float(np.nextafter(np.float32(2), np.float32(3)))
+    assert controller.act({"y": 0}, {"y": beyond}) == pytest.approx(actor().act({"y": 0}, {"y": 2}))
+    assert not controller.status
 
 
 def test_a_moving_target_is_needed_once_and_holds_until_reset():

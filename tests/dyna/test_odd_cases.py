@@ -4,11 +4,13 @@ import math
 
 import numpy as np
 import pytest
-from lags import Lag, lag_task, trained
+from lags import Lag, lag_task, probed, trained
 from sketches import episode
 
+from poise.control.loop import run_test
 from poise.learners import learner_class
 from poise.learners.training import judged
+from poise.model.fitting import fit_model
 from poise.task import Ending
 
 
@@ -67,3 +69,38 @@ def test_the_shortest_and_dullest_data_are_survived(readings):
     choice = judged(learner.choose(episodes), learner, episodes)
     assert choice.controller.origin.trusted is False
     assert -2 <= choice.controller.act({"y": 0.0})["u"] <= 2
+
+
+def test_episodes_that_derail_the_fit_leave_the_last_model_in_place():
+    task, plant = lag_task({"sensors.y.limits": None}), Lag(noise=0.003)
+    training = trained(task, plant, 2)
+    training.episodes += probed(task, Lag(0.99, 0, noise=2), starts=12, steps=50)
+    assert fit_model(task, training.episodes).poor
+    training.learn()
+    controller = training.learner.controller()
+    (episode,) = run_test(task, plant, controller, starts=1, steps=100, seed=7)
+    assert abs(episode.readings[60:] - episode.targets[-1]).max() < 0.1
+
+
+class Fed(Lag):
+    """Its second reading is a load, which differs from run to run and moves only if `moving`."""
+
+    moving = False
+
+    def reset(self, seed, count, start):
+        self.load, self.steps = np.random.default_rng(seed).uniform(-0.5, 0.5), 0
+        return super().reset(seed, count, start)
+
+    def read(self):
+        self.steps += 1
+        self.load *= -1 if self.moving and self.steps % 20 == 0 else 1
+        return np.vstack([super().read(), [[self.load]]])
+
+
+def test_learning_waits_a_while_for_a_disturbance_to_move():
+    task, played = lag_task({"sensors.d.disturbance": True, "sensors.y.limits": None}, 0.5), []
+    for moving in True, False:
+        plant = Fed(noise=0.003)
+        plant.moving = moving
+        played.append(trained(task, plant, None).played)
+    assert played[0] < 6 <= played[1] < 10

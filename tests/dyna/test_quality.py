@@ -95,3 +95,24 @@ def test_two_actuators():
     held, error, _ = played(task, plant, controller)
     assert (held, controller.origin.trusted) == (20, True)
     assert training.played <= 6 and error < 0.025
+
+
+class Pole(Lag):
+    """It falls over by a factor of e in five steps."""
+
+    def reset(self, seed, count, start):
+        self.speed = 0.0
+        super().reset(seed, count, start)
+        self.y = self.y / 20
+        return self.read()
+
+    def send(self, commands):
+        self.queue.append(commands.copy())
+        self.speed = self.speed + 0.04 * self.y + 0.02 * self.queue.popleft()
+        self.y = self.y + self.speed
+
+
+def test_an_unstable_machine_survives_one_more_step_though_not_all_the_uncertainty():
+    task = lag_task({"sensors.y.target": 0, "sensors.y.limits": [-1, 1], "episode_steps": 100}, 1)
+    controller = trained(task, Pole(delay=1, noise=0.001), None).choose().controller
+    assert played(task, Pole(delay=2, noise=0.001), controller)[0] == 20

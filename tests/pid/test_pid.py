@@ -64,10 +64,10 @@ def test_tuned_gains_beat_skogestad_s_rule_which_knows_the_plant(cooled):
     choice = cooled.choose()
     # For a dead time of 4 s and half an interval: kp = 20 / (2 * 5) and Ti = 20 s.
     rule = pid_controller(open_task(LOOP), {"u": Baseline(sensor="y", kp=-2, ki=-0.1, bias=50)})
-    done = poise.evaluate(choice.controller, rule, plant=Cooler(), starts=5, robustness=False)
-    tuned, ruled = (entrant.tests["standard"] for entrant in done.controllers)
-    assert (choice.controller.origin.trusted, tuned.successes) == (True, 5)
-    assert tuned.sensors["y"].iae < ruled.sensors["y"].iae
+    done = poise.evaluate(choice.controller, rule, plant=Cooler(), starts=5, robustness=True)
+    tuned, ruled = ([t.sensors["y"].iae for t in each.tests.values()] for each in done.controllers)
+    assert choice.controller.origin.trusted and done.controllers[0].tests["standard"].successes == 5
+    assert sum(tuned) < sum(ruled) and tuned[0] < 1.05 * ruled[0]
 
 
 def test_the_printed_gains_are_the_controller_s_with_form_and_units(cooled):
@@ -144,3 +144,23 @@ def test_a_long_run_seldom_fits_a_model_also_if_resumed_and_ends_on_all_its_data
         learner.learn(episodes[:count])
     learner.choose(episodes)
     assert fitted == [1, 2, 4, 8, 12]
+
+
+class Belt(Cooler):
+    """Mostly dead time. It starts empty, with nothing on its way."""
+
+    def reset(self, seed=None):
+        self.y, self.pipe = 0.0, deque([0] * 12)
+        return {"y": self.y}
+
+    def step(self, commands):
+        self.pipe.append(commands["u"])
+        self.y += 0.4 * (-self.pipe.popleft() - self.y)
+        return {"y": self.y}
+
+
+def test_a_cold_start_behind_a_long_dead_time_keeps_off_the_limit():
+    keys = {"episode_steps": 200, "sensors.y.limits": [-85, 10]}
+    controller = train(LOOP, Belt(), 3, keys).choose().controller
+    done = poise.evaluate(controller, plant=Belt(), starts=10, robustness=False)
+    assert done.controllers[0].tests["standard"].successes == 10

@@ -23,6 +23,7 @@ LONGEST = 2000  # steps of a start
 SHARES = np.array([0.25, 0.5, 0.75, 1.0])  # of the uncertainty, which are tried
 ROUGHNESS = np.array([0.4, 0.55, 0.75, 1.0, 1.3, 1.7])
 EACH = 16  # starts, for each of those
+CHATTER = 0.04  # of a command's span in a step
 STEADY = 0.8  # of the starts that are steady on the unchanged plant
 
 
@@ -68,8 +69,12 @@ class Bench:
         sheet["worst error"] = worst
         if self.task.rewarded or self.task.cost_function:
             sheet["cost"] = sheet["learned cost"].clip(*self.model.costs)
-        for kind, cost in enumerate(self.model.endings.costs if self.model.endings else ()):
-            ended = sheet["chance", kind] > 0.5
+        endings = self.model.endings
+        for kind, cost in enumerate(endings.costs if endings else ()):
+            # Where endings are a matter of chance, the chances add up until one is likely.
+            sheet["risk", kind] *= bool(endings and endings.contacts)
+            sheet["risk", kind] += sheet["chance", kind]
+            ended = sheet["risk", kind] > 0.5
             sheet["cost"] = ended.pick(cost, sheet["cost"])
             sheet["ending"] = (ended > sheet["ending"]).pick(Ending.TERMINAL, sheet["ending"])
 
@@ -220,6 +225,12 @@ class Bench:
         ranges = np.array([bool(a.range) for a in self.task.actuators.values()])
         there = np.abs(late.mean(axis=0) - (low + high) / 2) > 0.49 * (high - low)
         return np.asarray(there[ranges].any(axis=0) & ~trace.failed)
+
+    def restless(self, trace: Trace) -> Mask:
+        """Whether a continuous command still chatters in the end."""
+        spans = [[np.ptp(a.range) if a.range else np.inf] for a in self.task.actuators.values()]
+        moves = np.abs(np.diff(trace.commands[-(len(trace.commands) // 4 + 2) :], axis=0))
+        return np.asarray((moves.mean(axis=0) / spans).max(axis=0) > CHATTER)
 
     def reached(self, trace: Trace) -> Array:
         """Return the share of each part of the uncertainty up to which those plants are steady."""

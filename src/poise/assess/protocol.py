@@ -1,13 +1,15 @@
 """The standard test, which is the same on the plant and in a model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from poise.control.episode import Episode, judge_steps
 from poise.control.scores import Score, score
 from poise.task import Ending, Task
+from poise.words import counted
 
 STARTS = 100
 ENOUGH = 0.9  # of the starts
@@ -23,6 +25,29 @@ def passed(result: Score) -> bool:
     """Whether no start crossed a limit and, if there is a goal set, nearly all succeeded."""
     enough = result.successes is None or result.successes >= ENOUGH * result.starts
     return enough and not result.limit_hits
+
+
+def outcome(result: Score) -> str:
+    """Say how a test went."""
+    text = f"{result.successes} of {counted(result.starts, 'start')} succeeded"
+    if result.successes is None:
+        text = f"the mean return of {counted(result.starts, 'start')} was {-result.mean_cost:.4g}"
+    return text + f", and {result.limit_hits} crossed a limit" * bool(result.limit_hits)
+
+
+def unmet(task: Task, claim: Mapping[str, Any] | None) -> list[str]:
+    """Name the keys of `[uncertainty]` that the task states, and that a claim does not reach."""
+    claim, stated = claim or {"gain": (1, 1), "dead_time": 0, "load": 0}, task.uncertainty
+    gain, room = stated.gain or (1, 1), 1.006  # a claim is rounded to three digits
+    short = {
+        "gain": claim["gain"][0] > gain[0] * room or claim["gain"][1] * room < gain[1],
+        "dead_time": claim["dead_time"] * room < (stated.dead_time or 0),
+        "load": claim["load"] * room < (stated.load or 0),
+    }
+    keys = " and ".join(f"`uncertainty.{key}`" for key in short if short[key])
+    return [
+        f"It is not shown to survive the task's {keys}. Ask for less, or give it more data."
+    ] * bool(keys)
 
 
 def went_well(task: Task, episode: Episode) -> bool:

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from poise.assess.protocol import passed, steps_of_test
-from poise.assess.verdict import outcome, unmet
+from poise.assess.protocol import outcome, passed, steps_of_test, unmet
 from poise.control.origin import Failure, Origin, Prior
 from poise.control.scores import Score
 from poise.task import Task

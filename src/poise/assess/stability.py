@@ -13,12 +13,16 @@ from poise.arrays import Array, Mask
 from poise.assess.bench import Bench, Trace
 from poise.control.controller import Controller
 from poise.formula import Key
+from poise.model.dynamics import PLAY
+from poise.model.loop import BREAKAWAY
 from poise.model.model import Model
 
 FACTORS = 2 ** (np.arange(1, 25) / 8)  # of the gain, either way
-DELAYS = 0.1 * 2 ** (np.arange(48) / 4)  # in steps
+DELAYS = 0.1 * 2 ** (np.arange(80) / 8)  # in steps
 LONGEST_DELAY = 80
-UPSET = 0.02  # of the span, for three steps
+UPSETS = np.array([0.01, 0.02, 0.04, 0.08])  # of the span, for three steps
+FAR = 5  # tolerances: the large upset is the largest of those that leaves the error below this
+WAVE = 0.01  # of the span
 SWING = 0.2  # of the span: a command that keeps swinging so far oscillates
 FREQUENCIES = 40
 
@@ -64,7 +68,7 @@ class Stability:
         board[[self._cells["parameter", key] for key in self.model.dynamics.parameters]] = (
             self.model.dynamics.estimate
         )
-        board[self._cells["fine"]] = 1
+        board[self._cells["fine"]], board[self._cells["breakaway"]] = 1, BREAKAWAY
         trace = self._play(board, 2 * self._steps)
         for name, sent in zip(
             self.task.actuators, trace.commands[self._steps :].mean(axis=0), strict=True
@@ -72,32 +76,32 @@ class Stability:
             board[self._cells["pivot", name]] = sent
         return board
 
-    @cached_property
-    def _upset(self) -> float:
-        """One that friction, a gap or coarse levels swallow would show no instability at all."""
-        if self._rough or not self._ranges.all():
-            for size in UPSET, 2.5 * UPSET:
-                load = size * (np.arange(self._steps // 2)[:, None] < 3)
-                given: dict[Key, Array] = {("load", name): load for name in self.task.actuators}
-                if self._play(self._settled.copy(), len(load), given).errors.max() > 1:
-                    return size
-            return 6 * UPSET
-        return UPSET
+    def _upset(self, board: Array, steps: int, sizes: Array, loads: Array | float = 0) -> Trace:
+        load = loads + sizes * (np.arange(steps)[:, None] < 3)
+        return self._play(board, steps, {("load", name): load for name in self.task.actuators})
 
+    @cached_property
+    def _sizes(self) -> Array:
+        """Small upsets and large ones, since a loop that is not linear may survive only some."""
+        count, sizes = self._settled.shape[1], UPSETS * (1 if self._ranges.any() else 4)
+        board = self._settled.repeat(len(sizes), axis=1)
+        trace = self._upset(board, min(self._steps // 2, 30), np.tile(sizes, count))
+        mild = ((trace.errors.max(axis=0) < FAR) & ~trace.failed).reshape(count, -1).all(axis=0)
+        # Where a loop moves in jumps, it is much chance whether it comes to rest.
+        jerky = self.model.dynamics.has(*PLAY) or not self._ranges.all()
+        shares = [0.125, 0.4, 0.7, 1] if jerky else [0.125, 1]
+        return np.asarray(sizes[mild].max(initial=sizes[0]) * np.array(shares))
+
+    @np.errstate(all="ignore")  # an unstable loop may run away
     def unsettled(self, gains: Array, delays: Array, loads: Array) -> Mask:
         """Say for each change whether an upset ends in a lasting oscillation, or at a limit."""
-        board, steps, count = (
-            self._settled.repeat(len(gains), axis=1),
-            self._steps,
-            self._settled.shape[1],
-        )
+        steps, count = self._steps, len(self._sizes) * self._settled.shape[1]
+        board = self._settled.repeat(len(self._sizes) * len(gains), axis=1)
         board[self._cells["delay"]] = np.tile(delays, count)
-        upset = np.tile(loads, count) + self._upset * (np.arange(7 * steps // 2)[:, None] < 3)
         for name in self.task.actuators:
             board[self._cells["gain", name]] = np.tile(gains, count)
-        trace = self._play(
-            board, len(upset), {("load", name): upset for name in self.task.actuators}
-        )
+        sizes = np.resize(self._sizes, count).repeat(len(gains))
+        trace = self._upset(board, 7 * steps // 2, sizes, np.tile(loads, count))
         windows = slice(steps // 2, 2 * steps), slice(2 * steps, None)
         errors = [np.ptp(trace.errors[part], axis=0) for part in windows]
         shares = trace.commands[:, self._ranges] / self._spans[self._ranges] / SWING
@@ -106,7 +110,8 @@ class Stability:
         bad = trace.failed | ~np.isfinite(late)
         bad |= (late > 1) & (errors[1] > np.maximum(0.5, 0.8 * errors[0]))
         bad |= swings[1] > np.maximum(1, 0.8 * swings[0])
-        bad |= swings[1] > np.maximum(0.02, 1.1 * swings[0]) + self._rough
+        if not self.model.dynamics.has(*PLAY, "clip"):  # or it may never be quite still
+            bad |= swings[1] > np.maximum(0.02, 1.1 * swings[0])
         bad |= (
             (late > 1)
             & ~self._bench.spent(trace)
@@ -114,12 +119,6 @@ class Stability:
         )
         unsettled: Mask = bad.reshape(count, -1).any(axis=0)
         return unsettled
-
-    @property
-    def _rough(self) -> float:
-        """Friction and backlash keep a loop from ever being quite still."""
-        kinds = {key[0] for key in self.model.dynamics.parameters if isinstance(key, tuple)}
-        return float(bool(kinds & {"stiction", "backlash", "clip"}))
 
     @cached_property
     def margins(self) -> Margins:
@@ -147,7 +146,7 @@ class Stability:
         steps, count = 2 * self._steps, self._settled.shape[1]
         turns = np.unique(np.geomspace(1, steps / 2 - 1, FREQUENCIES).round())  # in a window
         phases = np.arange(2 * steps)[:, None] * (2 * np.pi / steps * turns)
-        waves = np.kron(np.eye(len(names))[:, None, :], UPSET / 2 * np.sin(phases))
+        waves = np.kron(np.eye(len(names))[:, None, :], WAVE * np.sin(phases))
         board = self._settled.repeat(waves.shape[2], axis=1)
         given: dict[Key, Array] = {
             ("load", n): np.tile(w, count) for n, w in zip(names, waves, strict=True)
@@ -155,7 +154,7 @@ class Stability:
         shares = (self._play(board, 2 * steps, given).commands / self._spans)[steps:, self._ranges]
         shares = shares.reshape(steps, len(names), count, len(names), len(turns))
         answers = np.einsum("sotif,sf->tfoi", shares, 1j * np.exp(-1j * phases[steps:]))
-        left = np.eye(len(names)) + np.nan_to_num(answers) / (steps * UPSET / 4)
+        left = np.eye(len(names)) + np.nan_to_num(answers) / (steps * WAVE / 2)
         return 2 * np.pi * turns / (steps * self.task.interval), left
 
 

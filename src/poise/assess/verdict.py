@@ -10,15 +10,17 @@ from typing import Any
 
 import numpy as np
 
+from poise.arrays import Array
 from poise.assess.bench import SHARES, Bench
 from poise.assess.exhibits import exhibits
-from poise.assess.protocol import ENOUGH, passed
+from poise.assess.protocol import ENOUGH, outcome, passed, unmet
 from poise.assess.stability import Stability
 from poise.control.controller import Controller
 from poise.control.law import Law
 from poise.control.origin import Origin
 from poise.control.scores import Score, score
 from poise.model.model import Model
+from poise.model.uncertainty import RESERVE, Uncertainty, required, reserve
 from poise.task import Ending, Task
 from poise.words import between, counted, duration
 
@@ -26,7 +28,7 @@ STARTS = 192  # in the model of all the data, and a third as many in each other 
 SURE = 0.94  # of those, since the model is not the plant
 FAIR = 0.7  # enough if the plant agrees
 PROOF = 3  # episodes in a row, with which the plant has the last word
-RESERVE = 0.75  # of a margin; the rest is left for the model's own error
+SLACK = np.array([0.04, 0.04, 0.15])  # not claimed either: of the gains' logarithms, and steps
 LEAST_GAIN = 1.15  # either way, without which nothing is trusted that has not been tested
 GAIN_OVER_IDLE = 0.7  # of what the best episode gained over doing nothing
 
@@ -93,14 +95,6 @@ def _where_tried(evidence: Evidence) -> str:
     return f"It has not been on the plant itself; under the controllers just before it, {result}."
 
 
-def outcome(result: Score) -> str:
-    """Say how a test went."""
-    text = f"{result.successes} of {counted(result.starts, 'start')} succeeded"
-    if result.successes is None:
-        text = f"the mean return of {counted(result.starts, 'start')} was {-result.mean_cost:.4g}"
-    return text + f", and {result.limit_hits} crossed a limit" * bool(result.limit_hits)
-
-
 def _no_model(evidence: Evidence) -> str:
     if evidence.model is None:
         return "There are too few steps for a model to test it in. Give it more data."
@@ -144,6 +138,7 @@ def _weigh_goal(task: Task, evidence: Evidence, model: Model | None, case: Verdi
         )
     case.facts.append(f"{text}.")
     if not test:
+        case.faults += _unvisited(model) * (not model.borrowed)
         if hits > 0.005 + 0.015 * proved:
             case.faults.append(
                 "In the model it crosses a limit. Some starts may be beyond saving: look at the "
@@ -163,6 +158,29 @@ def _weigh_goal(task: Task, evidence: Evidence, model: Model | None, case: Verdi
         case.faults += unmet(task, None) * (task.goal != "terminal")
 
 
+def _unvisited(model: Model) -> list[str]:
+    """No test in a model says anything of targets that lie far beyond its data."""
+    faults = []
+    for (name, sensor), seen in zip(model.task.sensors.items(), model.data.readings.T, strict=True):
+        if sensor.targets and not sensor.period:
+            beyond = max(seen.min() - sensor.targets[0], sensor.targets[1] - seen.max())
+            if beyond > np.ptp(seen) + (sensor.tolerance or 0):
+                faults.append(f"The data of '{name}' come nowhere near its targets. Give it more.")
+    return faults
+
+
+def _shared(evidence: Evidence, claim: Uncertainty) -> Array:
+    """Return how much of a claim's gains and dead time holds in the held-out models too."""
+    tried = [claim.share(np.full(4, share / RESERVE)) for share in SHARES]
+    gains = np.r_[1, np.ravel([[*t.gain, 1] for t in tried])]
+    delays = np.r_[0, np.ravel([[0, 0, each.delay] for each in tried])]
+    calm = np.ones((len(SHARES), 3), bool)
+    for model in evidence.held_out:
+        bad = Stability(model, evidence.controller).unsettled(gains, delays, 0 * gains)
+        calm &= ~bad[1:].reshape(-1, 3) | bad[0]  # one that is never calm has been counted before
+    return np.asarray((np.logical_and.accumulate(calm) * SHARES[:, None]).max(axis=0))
+
+
 def _weigh_margins(bench: Bench, evidence: Evidence, case: Verdict) -> None:
     """Claim as much of the uncertainty as it is steady under, and well within its margins."""
     task, controller, wanted = bench.task, evidence.controller, bench.uncertainty
@@ -176,20 +194,17 @@ def _weigh_margins(bench: Bench, evidence: Evidence, case: Verdict) -> None:
         )
     loads = np.outer(SHARES, [-wanted.load, wanted.load]).ravel()
     calm = ~stability.unsettled(1 + 0 * loads, 0 * loads, loads).reshape(-1, 2).any(axis=1)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        room = (
-            RESERVE
-            * np.r_[
-                np.log(margins.gain) / np.log(wanted.gain), np.divide(margins.delay, wanted.delay)
-            ]
-        )
-    room = np.r_[
-        np.nan_to_num(np.abs(room), nan=1), (np.logical_and.accumulate(calm) * SHARES).max()
-    ]
+    allowed = np.r_[np.abs(np.log(np.maximum(margins.gain, 1e-9))), margins.delay]
+    # Training goes much further for what is required, and so stands in for the wider reserve.
+    allowed = allowed * np.where(required(task), RESERVE, reserve(bench.model)) - SLACK
+    asked = np.r_[np.abs(np.log(wanted.gain)), wanted.delay]
+    room = np.divide(allowed, asked, out=np.ones(3), where=asked > 0)
+    room = np.r_[room, (np.logical_and.accumulate(calm) * SHARES).max()]
     changed = bench.changed(controller.head)
     steady = bench.reached(changed)
     shares = np.minimum(np.where(steady > 0, steady, 0.1), room).clip(0, 1)
     shares[3] *= steady[3] > 0
+    shares[:3] *= np.where(required(task), 1, _shared(evidence, wanted.share(shares)))
     reached = wanted.share(shares)
     case.uncertainty = reached.summary(task.interval)
     case.faults += unmet(task, case.uncertainty)
@@ -199,21 +214,6 @@ def _weigh_margins(bench: Bench, evidence: Evidence, case: Verdict) -> None:
     if np.mean(bench.spent(changed) & (changed.late_error() > 1)) > 0.02:
         text += "; but some targets are then beyond the actuators' reach"
     case.facts += [f"{text}.", margins_in_words(case.stability)]
-
-
-def unmet(task: Task, claim: Mapping[str, Any] | None) -> list[str]:
-    """Name the keys of `[uncertainty]` that the task states, and that a claim does not reach."""
-    claim, stated = claim or {"gain": (1, 1), "dead_time": 0, "load": 0}, task.uncertainty
-    gain, room = stated.gain or (1, 1), 1.006  # a claim is rounded to three digits
-    short = {
-        "gain": claim["gain"][0] > gain[0] * room or claim["gain"][1] * room < gain[1],
-        "dead_time": claim["dead_time"] * room < (stated.dead_time or 0),
-        "load": claim["load"] * room < (stated.load or 0),
-    }
-    keys = " and ".join(f"`uncertainty.{key}`" for key in short if short[key])
-    return [
-        f"It is not shown to survive the task's {keys}. Ask for less, or give it more data."
-    ] * bool(keys)
 
 
 def margins_in_words(stability: Mapping[str, Any]) -> str:

@@ -12,6 +12,7 @@ from poise.control.guesses import guess_watches
 from poise.control.heads import Head, head_data, head_from
 from poise.control.law import Circuit, Law
 from poise.control.origin import Origin
+from poise.control.screening import rounded_out
 from poise.control.status import Status
 from poise.errors import InputError, check_format, suggest
 from poise.task import validate
@@ -37,7 +38,9 @@ class Controller:
         # Without an origin it is a learner's, which explores and must meet what it does.
         self.circuit = Circuit(law) if origin is None else Guarded(law, origin)
         self._status = self.circuit.cells["status"]  # before the board is laid out
-        self._spans = {name: s.targets for name, s in self.task.sensors.items() if s.targets}
+        self._spans = {
+            n: rounded_out(*s.targets) for n, s in self.task.sensors.items() if s.targets
+        }
         self.reset()
 
     def reset(self, count: int = 1) -> None:
@@ -119,8 +122,9 @@ class Controller:
         if self._lacking:
             _numbers(named, self._lacking, "target")
         for name, value in named.items():
-            low, high = self._spans[name]
-            if not low <= value <= high:
+            least, most = self._spans[name]
+            if not least <= value <= most:
+                low, high = self.task.sensors[name].targets or (0, 0)
                 raise InputError(
                     f"The target {value} of '{name}' is outside the learned range, {low:g} to "
                     f"{high:g}. Keep within it, or learn with a wider `target_range`."

@@ -18,6 +18,7 @@ from poise.task.costs import error
 
 FADE = 0.9  # what is left after a step of the bump that taking over would have made
 LEAK = 0.1
+TRIFLE = 0.003  # of a trade: noise alone keeps a command so far from its end
 EDGE = 0.95  # of an authority
 
 
@@ -257,7 +258,7 @@ def _room(sheet: Sheet, law: Law, trade: Trade) -> Value:
         actuator, mean = law.task.actuators[name], ("mean_command", name, law.resets[name].steps)
         end = actuator.full if move * (actuator.full - actuator.off) > 0 else actuator.off
         room = room.at_most((end - sheet[mean]) / move)
-    return room.at_least(0)
+    return (room - TRIFLE).at_least(0)
 
 
 def _transfer(sheet: Sheet, name: str, span: float, demand: Value) -> Value:

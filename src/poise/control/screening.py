@@ -20,9 +20,15 @@ def screen_applied(sheet: Sheet, name: str, actuator: Actuator) -> None:
     sheet["command", name] = (told > wrong).pick(applied, own)
 
 
+def rounded_out(low: float, high: float) -> tuple[float, float]:
+    """Widen a range, so that its ends still lie in it after arithmetic or in single precision."""
+    slack = 3e-7 * max(abs(low), abs(high))
+    return low - slack, high + slack
+
+
 def screen_target(sheet: Sheet, name: str, sensor: Sensor) -> Value:
     """Keep the last good target. Return whether there is none yet."""
-    wanted, (low, high) = sheet["target", name], sensor.target_range or (0, 0)
+    wanted, (low, high) = sheet["target", name], rounded_out(*sensor.target_range or (0, 0))
     good = _within(wanted, -LARGEST, LARGEST) > ((wanted < low) | (wanted > high))
     sheet[Status.BAD_TARGET, name] = 1 - good
     last = sheet["aimed", name].pick(sheet["good target", name], sensor.usual_target)

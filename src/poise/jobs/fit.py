@@ -23,7 +23,7 @@ from poise.report import leave_report
 from poise.review import Evidence, Verdict, judge
 from poise.review.advice import in_words, plan
 from poise.review.verdict import FILE
-from poise.store import RunWriter, Setup, default_folder
+from poise.store import Run, RunWriter, Setup, default_folder
 from poise.store.checkpoint import LEARNER
 from poise.store.logs import Sources, read_logs
 from poise.task.schema import CostFunction
@@ -43,10 +43,13 @@ class Fit:
         return str(self.folder)
 
     def __str__(self) -> str:
-        run = quoted(self.folder)
-        steps = {f"poise evaluate {run} --task FILE": "test it on the [plant] of a task file"}
+        run = plant = quoted(self.folder)
+        where = "the task's [plant]"
+        if not Run(self.folder).task.plant:
+            plant, where = f"{run} --task FILE", "the [plant] of a task file"
+        steps = {f"poise evaluate {plant}": f"test it on {where}"}
         if self.trusted:
-            steps[f"poise run {run} --task FILE --shadow"] = "watch what it would send"
+            steps[f"poise run {plant} --shadow"] = "watch what it would send"
             steps[f"poise export {run} --to c --out export"] = "get it as C"
         else:
             again = (

@@ -3,16 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
-from typing import Literal, NamedTuple
+from itertools import combinations, pairwise
+from typing import Literal, NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from poise.arrays import Array, Indices, Mask
 from poise.control.episode import Episode
+from poise.formula import Value
 from poise.model.history import informative
 from poise.model.holds import hold_of, to_come, updates
 from poise.task import Ending, Task
+
+Signal = TypeVar("Signal", Value, Array)
+Knots = tuple[float, ...]
 
 MAX_STEPS = 6000  # more steps hardly improve so small a model
 STRETCH = 250
@@ -65,6 +69,25 @@ class Unit:
     quantum: float = 0.0  # a coarse sensor's step, in its own unit
     grid: float = 0.0  # one of the values that it can show
     hold: float = 0.0  # the steps between a slow sensor's updates
+    curve: tuple[Knots, Knots] | None = None  # some of those values, and what they are bent to
+
+    def inward(self, value: Signal) -> Signal:
+        """Return a signal as the model takes it."""
+        scaled = (value - self.centre) / self.scale
+        return _along(scaled, *self.curve) if self.curve else scaled
+
+    def outward(self, value: Signal) -> Signal:
+        straight = _along(value, *self.curve[::-1]) if self.curve else value
+        return straight * self.scale + self.centre
+
+
+def _along(value: Signal, xs: Knots, ys: Knots) -> Signal:
+    """Interpolate, and go straight on beyond the ends."""
+    slopes = (np.diff(ys) / np.diff(xs)).tolist()
+    result = (value - xs[0]) * slopes[0] + ys[0]
+    for knot, (before, after) in zip(xs[1:], pairwise(slopes), strict=False):
+        result = result + (value - knot).clip(0, np.inf) * (after - before)
+    return cast(Signal, result)
 
 
 class Data:
@@ -112,11 +135,12 @@ class Data:
         """The pairs of readings that are the cosine and the sine of one angle."""
         self.units = units or self._units(changes, shown, holds)
         signals = zip(self.units.items(), [*self.readings.T, *self.commands.T], strict=True)
-        self.values = {name: (row - u.centre) / u.scale for (name, u), row in signals}
-        self.changes = {
-            name: row / self.units[name].scale
-            for name, row in zip(task.sensors, changes.T, strict=True)
-        }
+        self.values = {name: unit.inward(row) for (name, unit), row in signals}
+        self.moves = dict(zip(task.sensors, changes.T, strict=True))
+        """Each reading's change since the row before. `changes` has it in the model's units."""
+        self.changes = {name: row / self.units[name].scale for name, row in self.moves.items()}
+        for name in (name for name in task.sensors if self.units[name].curve):
+            self.changes[name] = self.values[name] - self.values[name][earlier]
 
     def __len__(self) -> int:
         return len(self.age)
@@ -133,6 +157,12 @@ class Data:
     def contacts(self) -> list[str]:
         """The switches that change how a Gymnasium environment moves."""
         return self.switches * (self.task.rewarded and len(self.switches) < len(self.task.sensors))
+
+    @cached_property
+    def touching(self) -> Mask:
+        """The rows in which a contact is not as it was at first."""
+        closed = [self.values[name] != self.values[name][0] for name in self.contacts]
+        return np.asarray(np.any([np.zeros(len(self), bool), *closed], axis=0))
 
     @property
     def under_way(self) -> bool:
@@ -176,7 +206,7 @@ class Data:
             return np.asarray(self.changes[name][rows] / unit.pace)
         if kind == "target":
             aims: Array = self.targets[rows, list(self.task.sensors).index(name)]
-            return (aims - unit.centre) / unit.scale
+            return unit.inward(aims)
         values: Array = self.values[name][rows]
         if kind == "value":
             return values
@@ -196,7 +226,7 @@ class Data:
 
     def stride(self, name: str, share: float) -> float:
         """Return the change that a reading stays within in this share of the steps."""
-        return float(np.quantile(abs(self.changes[name]), share)) * self.units[name].scale
+        return float(np.quantile(abs(self.moves[name]), share))
 
     @cached_property
     def stops(self) -> dict[str, list[tuple[int, float, Mask]]]:

@@ -25,6 +25,7 @@ from poise.task import Task
 
 COST = ""  # the name of a learned cost among the equations; no sensor can have it
 ROOM = 0.3  # of its span: how far beyond the data the products and the nets see a reading
+PLAY = ("stiction", "friction", "backlash")  # the parts that keep a loop from being quite still
 FAR = 1e9  # a stop that is never reached
 
 Name = tuple[Any, ...]  # of a cell or a parameter: its kind, and whose it is
@@ -35,9 +36,13 @@ Parameters = dict[Name, float]
 ("clip", factor, end)           where a bend lies
 ("stiction", actuator)          the valve follows only once the command is this far from it
 ("backlash", sensor)            the same, between the state and the reading
+("friction", sensor)            dry friction takes so much off the size of each change
 ("stop", sensor, side)          the reading goes no further
 ("hidden stop", sensor, side)   nor does its change plus ("lead", sensor) times itself, which is
                                 where a lag is heading: a valve at its end, or a tank that spills
+
+What friction holds takes more to break free, by the share in the cell "breakaway". Data hardly show
+that, yet it makes loops hunt. So it is 0 in a fit, and drawn for each plant in a closed loop.
 """
 
 
@@ -79,6 +84,16 @@ class Dynamics:
         ]
         more = self.residual.inputs if self.residual else []
         return list(dict.fromkeys([*variables_of(terms), *more]))
+
+    def has(self, *kinds: str) -> bool:
+        """Whether there is a parameter of any of these kinds."""
+        return any(key[0] in kinds for key in self.parameters)
+
+    @property
+    def linear(self) -> bool:
+        terms = (term for terms in self.equations.values() for term in terms)
+        bent = any(len(term) > 1 for term in terms) or any(u.curve for u in self.units.values())
+        return not (bent or self.residual or self.has(*PLAY, "clip"))
 
     def depth(self, kind: str, name: str) -> int:
         """Return how many steps of a signal's past the state holds."""
@@ -133,9 +148,8 @@ class Dynamics:
             )
         if self.cost:
             parts = (self._term(sheet, term, True) * value for term, value in self.cost.items())
-            sheet["learned cost"] = (
-                total(sheet, parts) + self._net(sheet, COST) - self._height(sheet)
-            )
+            sheet["running cost"] = total(sheet, parts) + self._net(sheet, COST)
+            sheet["learned cost"] = sheet["running cost"] - self._height(sheet)
         for name, change in changes.items():
             self._push(sheet, "change", name, change / self.units[name].pace)
             sheet.forget(Variable("change", name, -1))
@@ -152,7 +166,8 @@ class Dynamics:
             for name in pair:
                 sheet[Variable("value", name)] *= (1.5 - (x * x + y * y) / 2).at_least(0.3)
         if self.potential:
-            sheet["learned cost"] += self._height(sheet)
+            sheet["height"] = self._height(sheet)
+            sheet["learned cost"] += sheet["height"]
         for name in self.equations:
             value = sheet[Variable("value", name)]
             if ("backlash", name) in self.parameters:
@@ -197,6 +212,11 @@ class Dynamics:
         value, pace = sheet[Variable("value", name)], self.units[name].pace
         most = 3 * pace * max(map(abs, self.spans[Variable("change", name)]))
         change = change.clip(-most, most)
+        if ("friction", name) in self.parameters:
+            slack = abs(sheet["parameter", ("friction", name)])
+            stuck = abs(sheet[Variable("change", name)]) < 1e-4
+            free = abs(change) > slack * (1 + stuck * sheet["breakaway"])
+            change = free * (change - change.clip(-slack, slack))
         for kind in ("hidden stop", "stop"):
             for side, within in ((-1, Value.at_least), (1, Value.at_most)):
                 if (kind, name, side) in self.parameters:
@@ -213,7 +233,7 @@ class Dynamics:
         if kind in ("sine", "cosine"):
             return (sine if kind == "sine" else cosine)(sheet[Variable("value", name)])
         if kind == "target":
-            return (sheet["target", name] - self.units[name].centre) / self.units[name].scale
+            return self.units[name].inward(sheet["target", name])
         value = sheet[variable]
         if kind == "change" and factor.clip:  # growing on, a hinge could make a fast plant run away
             value = value.clip(*self.spans[Variable(kind, name)])

@@ -1,6 +1,7 @@
 """Identifies a model: first each reading's equation by regression, then all of it at once."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -19,6 +20,7 @@ from poise.model.patience import patient_fit, with_own_noise
 from poise.model.refining import BLOCKS, refined
 from poise.model.regression import regress
 from poise.model.residual import with_nets
+from poise.model.straightening import straightened
 from poise.model.structure import MAX_ORDER
 from poise.task import Ending, Task
 
@@ -50,10 +52,14 @@ def fit_model(
             plain = with_stops(regress(data, 1), data)
             if _bare(plain, data).error < 3 * _bare(first, data).error + 0.1:
                 model = _preferred(_completed(plain, data, rng), model, rng)
+        if straight := straightened(first, data):
+            other = _completed(with_stops(regress(straight, orders), straight), straight, rng)
+            model = other if other.error < 0.9 * model.error else model
         model = _or_patient(model, rng)
         if prior:
-            borrowed, scaled = carried(prior.dynamics, data.episodes)
-            model = _preferred(_completed(with_stops(borrowed, scaled), scaled, rng), model, rng)
+            dynamics, scaled = carried(prior.dynamics, data.episodes)
+            other = _completed(with_stops(dynamics, scaled), scaled, rng)
+            model = _preferred(replace(other, borrowed=True), model, rng)
     model.episodes = episodes = list(filter(len, episodes))
     if any(episode.ending == Ending.TERMINAL for episode in episodes):
         data = Data(task, thin(task, episodes, MOST_FOR_ENDINGS), model.data.units)

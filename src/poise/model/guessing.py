@@ -27,6 +27,6 @@ def with_guesses(data: Data, orders: int, rng: np.random.Generator) -> Data:
             guess = (
                 shown + to_come(gain * missed, fresh, data.age) + rng.normal(0, noise, len(data))
             )
-            guesses[name] = guess * unit.scale + unit.centre
+            guesses[name] = unit.outward(guess)
         data = Data(data.task, data.episodes, data.units, guesses)
     return data

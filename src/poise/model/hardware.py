@@ -1,18 +1,19 @@
-"""Finds what no polynomial can express: end stops, sticking valves and backlash."""
+"""Finds what no polynomial can express: end stops, sticking valves, friction and backlash."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from poise.model.data import Data
+from poise.model.data import Data, Variable
 from poise.model.dynamics import FAR, Dynamics, Parameters
 from poise.model.leftovers import with_noise
 from poise.model.observer import Observer
 from poise.model.refining import Fit, refined
+from poise.model.terms import variables_of
 
 MOST_PARTS = 3
-MOST_SENSORS = 4  # behind which backlash and hidden stops are sought
+MOST_SENSORS = 4  # behind which friction, backlash and hidden stops are sought
 
 
 def with_stops(dynamics: Dynamics, data: Data) -> Dynamics:
@@ -58,6 +59,10 @@ def _options(dynamics: Dynamics, data: Data) -> Iterator[Parameters]:
         if actuator.range and ("stiction", name) not in has:
             for share in np.geomspace(0.002, 0.06, 8):
                 yield {("stiction", name): share * np.ptp(actuator.bounds) / data.units[name].scale}
+    for name, terms in list(dynamics.equations.items())[:MOST_SENSORS]:
+        if Variable("change", name) in variables_of(terms) and ("friction", name) not in has:
+            for share in np.geomspace(0.004, 0.12, 5):
+                yield {("friction", name): share * data.units[name].pace}
     states = dict(zip(dynamics.memory, Observer(dynamics, data).states, strict=True))
     for name in list(task.controlled)[:MOST_SENSORS]:
         if name not in dynamics.equations or task.sensors[name].period:

@@ -3,9 +3,8 @@
 from dataclasses import replace
 
 import numpy as np
-import scipy
 
-from poise.arrays import Array
+from poise.arrays import Array, lagged
 from poise.model.data import Data, Variable
 from poise.model.dynamics import Dynamics
 from poise.model.observer import Observer
@@ -51,9 +50,7 @@ def _mixing(dynamics: Dynamics, data: Data) -> Array | None:
     if near.sum() < 50 or len(dynamics.equations) < 2:
         return None
     missed = Observer(dynamics, data).innovations(dynamics.estimate)[:, :, 0] * near[:, None]
-    lasting = scipy.signal.lfilter(
-        [1], np.poly([0.6, 0.6]), missed * huber(missed), axis=0
-    )  # no sensor's noise
+    lasting = lagged(lagged(missed * huber(missed), 2.5), 2.5)  # without the sensors' noise
     lasting /= np.linalg.norm(lasting, axis=0) + 1e-30
     alike = lasting.T @ lasting
     alike[np.abs(alike) < max(0.25, 4 / np.sqrt(near.sum()))] = 0

@@ -9,7 +9,7 @@ import numpy as np
 from poise.arrays import Array
 from poise.control.heads import Head
 from poise.control.law import Law, actuate, sense
-from poise.formula import Cells, Key, Sheet, Value, total, wrap
+from poise.formula import Cells, Key, Sheet, Value, tanh, total, wrap
 from poise.formula.rollout import COLUMNS, Rollout, Stage
 from poise.model.data import Variable
 from poise.model.model import Model
@@ -17,6 +17,7 @@ from poise.nets import MLP
 from poise.task.costs import judge
 
 FOREVER = 1e30
+BREAKAWAY = 0.5  # see `Parameters`; the usual one, and half of the most
 
 
 @cache
@@ -28,7 +29,8 @@ class ClosedLoop:
     """Each column is a plant of its own, which these cells make differ from the model:
 
     ("gain", actuator) multiplies its command's distance from ("pivot", actuator), and
-    ("load", actuator) is added, as a share of its span. "delay" is more dead time, of up to `delay`
+    ("load", actuator) is added, as a share of its span, and so is ("kick", actuator), which dies
+    away within a few steps. "delay" is more dead time, of up to `delay`
     steps. ("offset", sensor) is added to a reading. A target heads for ("aim", sensor) by at most
     ("ramp", sensor) a step, and a disturbance goes that share of the way there. "roughness" scales
     the jolts, and "fine" takes a coarse sensor's steps away.
@@ -55,8 +57,9 @@ class ClosedLoop:
         self._noises = [("noise", name) for name in self.task.sensors]
         self._noises += [(kind, name) for name in dynamics.equations for kind in ("jolt", "drift")]
         if model.endings:
-            self._ends = cells.block(("end input", name) for name in self.task.sensors)
-            self._chances = cells.block(("chance", k) for k in range(len(model.endings.costs)))
+            self._ends = cells.block(("end input", name) for name in model.endings.inputs)
+            kinds = [*range(len(model.endings.costs)), *model.endings.contacts]
+            self._chances = cells.block(("chance", kind) for kind in kinds)
         acting, moving, judging, observing = (Sheet(cells) for _ in range(4))
         for name in self.task.actuators:
             acting["previous", name] = acting["command", name]
@@ -69,7 +72,7 @@ class ClosedLoop:
         judge(judging, self.task, learning=False)
         then(judging)
         self._formulas = [sheet.compile() for sheet in (acting, moving, judging)]
-        self._observing = observing.compile()
+        self._observing = Rollout([Stage(observing.compile())], [], [])
         self._memory = [cells[key] for key in dynamics.memory]
         self.board(dynamics.estimate, np.zeros((len(self._memory), 1)))
 
@@ -83,7 +86,10 @@ class ClosedLoop:
             command = total(sheet, map(Value.__mul__, line, shares))
         unit, span = self.dynamics.units[name], float(np.ptp(self.task.actuators[name].bounds))
         gain, pivot = sheet["gain", name], sheet["pivot", name]
-        shift = pivot * (1 - gain) + sheet["load", name] * span - unit.centre
+        shift = (
+            pivot * (1 - gain) + (sheet["load", name] + sheet["kick", name]) * span - unit.centre
+        )
+        sheet["kick", name] *= 0.7
         return command * (gain / unit.scale) + shift / unit.scale
 
     def _jolts(self, sheet: Sheet) -> dict[str, Value]:
@@ -112,8 +118,13 @@ class ClosedLoop:
         dynamics, jolts, given = self.dynamics, self._jolts(sheet), {}
         for name in dynamics.disturbances:
             unit, now = dynamics.units[name], sheet[Variable("value", name)]
-            aim = (sheet["aim", name] - unit.centre) / unit.scale
+            aim = unit.inward(sheet["aim", name])
             given[name] = now + (aim - now) * sheet["ramp", name]
+        for name in self.model.endings.contacts if self.model.endings else ():
+            chance, luck = sheet["chance", name], 0.5 + 0.5 * tanh(0.85 * sheet["noise", name])
+            low, high = dynamics.spans[Variable("value", name)]
+            drawn = (chance > luck).pick(high, low)
+            given[name] = (chance > 0).pick(drawn, given[name])  # 0 before the first step
         dynamics.advance(sheet, jolts, given)
         for name, sensor in self.task.sensors.items():
             sheet["before", name] = sheet["reading", name]
@@ -122,11 +133,10 @@ class ClosedLoop:
                 sheet["target", name] += gap.clip(-ramp, ramp)
 
     def _observe(self, sheet: Sheet) -> None:
-        endings = self.model.endings
-        for index, (name, sensor) in enumerate(self.task.sensors.items()):
+        for name, sensor in self.task.sensors.items():
             unit = self.dynamics.units[name]
             noise = self.dynamics.calms.get(name, self.dynamics.noises[name])
-            true = sheet[self.dynamics.shown(name)] * unit.scale + unit.centre
+            true = unit.outward(sheet[self.dynamics.shown(name)])
             sheet["true", name] = true = true + sheet["offset", name]
             white = (noise.sensor * unit.scale) ** 2 - unit.quantum**2 / 12
             reading = true + sheet["noise", name] * math.sqrt(
@@ -141,16 +151,19 @@ class ClosedLoop:
                 sheet["update in", name] += due * unit.hold - 1
                 reading = due.pick(reading, sheet["reading", name])
             sheet["reading", name] = wrap(reading, sensor.period)
-            if endings:
-                centre, scale = endings.centre[index, 0], endings.scale[index, 0]
-                sheet["end input", name] = (true - centre) / scale
+        if endings := self.model.endings:
+            for name, centre, scale in zip(
+                endings.inputs, endings.centre, endings.scale, strict=True
+            ):
+                signal = sheet["true" if name in self.task.sensors else "command", name]
+                sheet["end input", name] = (signal - centre[0]) / scale[0]
         sense(sheet, self.law)
 
     def board(self, parameters: Array, memory: Array) -> Array:
         """Return plants with these parameters and this memory, and no controller yet."""
         cells, task, units = self.cells, self.task, self.dynamics.units
         usual: dict[Key, float] = dict.fromkeys([*self._noises, "inherited", "delay", "fine"], 0.0)
-        usual["roughness"] = self.model.roughness
+        usual |= {"roughness": self.model.roughness, "breakaway": BREAKAWAY}
         for name, sensor in task.sensors.items():
             usual["target", name] = usual["aim", name] = sensor.usual_target
             usual["ramp", name] = FOREVER if sensor.targets else 1.0
@@ -163,7 +176,7 @@ class ClosedLoop:
             if name in task.actuators:
                 keys = [("on its way", name, lag) for lag in range(self._taps)]
                 keys += [("pivot", name), ("command", name)]
-            value = board[cells["value", name, 0]] * units[name].scale + units[name].centre
+            value = units[name].outward(board[cells["value", name, 0]])
             board[[cells[key] for key in keys]] = value
         return board
 
@@ -175,15 +188,16 @@ class ClosedLoop:
 
     def begin(self, board: Array, *, under_way: bool = False) -> None:
         """Give the controller its first readings; or `under_way`, those of the step before too."""
+        once = np.empty((1, 0, 1))
         if under_way:
             cells, dynamics, now = self.cells, self.dynamics, board[self._memory]
             board[cells["inherited"]] = 1
             for name in dynamics.equations:
                 pace = dynamics.units[name].pace
                 board[cells["shown", name]] -= board[cells["change", name, 0]] * pace
-            self._observing.run(board)
+            self._observing.run(board, once)
             board[self._memory] = now
-        self._observing.run(board)
+        self._observing.run(board, once)
 
     def rollout(
         self, head: Head | None, watched: Sequence[Key], member: int = 0, given: Sequence[Key] = ()

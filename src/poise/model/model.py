@@ -34,6 +34,7 @@ class Model:
     endings: Endings | None = None  # only if the plant reports endings of its own, and has done so
     episodes: Sequence[Episode] = ()  # all of them; `data` may have only some stretches
     roughness: float = 1.0  # scales the jolts and the wander, as closed-loop episodes bear out
+    borrowed: bool = False  # whether its equations are those of a prior
 
     @property
     def task(self) -> Task:
@@ -79,7 +80,7 @@ class Model:
         starts = starts[:: 1 + len(starts) // 500]
         error = np.abs(self.observer.forecast(starts, horizon, loaded=loaded)).mean(axis=2)
         rows = starts + np.arange(1, horizon + 1)[:, None]
-        naive = np.array([np.abs(data.changes[n][rows].cumsum(axis=0)).mean(axis=1) for n in names])
+        naive = np.array([np.abs(data.moves[n][rows].cumsum(axis=0)).mean(axis=1) for n in names])
         ratios = np.exp(np.log((error / (naive.T + 1e-30)).clip(1e-6, 10)).mean(axis=0))
         sensors = (task.sensors[name] for name in names)
         matter = [bool(s.targets or s.limits or not task.controlled) for s in sensors]
@@ -133,6 +134,14 @@ class Model:
         low, high = self.spans[list(self.task.sensors).index(name)]
         return low, high
 
+    @property
+    def stirred(self) -> bool:
+        """Whether each disturbance has moved a good part of its span within one episode."""
+        names = self.dynamics.disturbances
+        columns = [list(self.task.sensors).index(name) for name in names]
+        moved = np.max([np.ptp(e.readings[:, columns], axis=0) for e in self.data.episodes], axis=0)
+        return bool(np.all(moved >= 0.3 * np.ptp(self.data.readings[:, columns], axis=0)))
+
     @cached_property
     def _stepping(self) -> tuple[Cells, Rollout]:
         dynamics, cells = self.dynamics, Cells()
@@ -146,9 +155,8 @@ class Model:
         return cells, Rollout(stages, given, [cells[key] for key in dynamics.memory])
 
     def _scaled(self, signals: Array) -> Array:
-        centres, scales = np.array([(u.centre, u.scale) for u in self.dynamics.units.values()]).T
-        scaled: Array = (signals - centres[:, None]) / scales[:, None]
-        return scaled
+        rows = zip(self.dynamics.units.values(), np.moveaxis(signals, -2, 0), strict=True)
+        return np.stack([unit.inward(row) for unit, row in rows], axis=-2)
 
     @cached_property
     def smooth(self) -> "Model":
@@ -182,9 +190,7 @@ class Model:
         """Return (steps, sensors, plants), from the memory after each step."""
         keys, units = self.dynamics.memory, self.dynamics.units
         rows = (memory[:, keys.index(self.dynamics.shown(name))] for name in self.task.sensors)
-        return np.stack(
-            [row * u.scale + u.centre for row, u in zip(rows, units.values(), strict=False)], 1
-        )
+        return np.stack([u.outward(row) for row, u in zip(rows, units.values(), strict=False)], 1)
 
     def rest(self, wanted: dict[str, float]) -> Array:
         """Return the readings and then the commands of a rest, with these readings or near them.
@@ -247,6 +253,19 @@ class Model:
     def rest_commands(self) -> Array:
         return self.rests[len(self.task.sensors) :]
 
+    def holding(self, actuator: str) -> tuple[float, dict[str, float]]:
+        """Fit a command at rest to the readings that it depends on. Return a bias and slopes."""
+        units, sensors = self.dynamics.units, self.task.sensors.items()
+        names = [n for n, s in sensors if s.target_range and not s.period]
+        names += self.dynamics.disturbances
+        rows = dict(zip(units, self.rests, strict=True))
+        x, y = np.array([rows[n] for n in names]).reshape(-1, self.rests.shape[1]).T, rows[actuator]
+        scales = np.array([units[n].scale for n in names])
+        z = (x - x.mean(axis=0)) / scales
+        slopes = np.linalg.solve(z.T @ z + 1e-3 * np.eye(len(names)), z.T @ (y - y.mean())) / scales
+        bias = float(y.mean() - x.mean(axis=0) @ slopes)
+        return bias, dict(zip(names, slopes.tolist(), strict=True))
+
     def error_of(self, sheet: Sheet, name: str) -> Value:
         """Return a true reading's error in tolerances, or without one in fiftieths of its span."""
         unit = self.task.sensors[name].tolerance or float(np.ptp(self.span(name))) / 50
@@ -264,5 +283,5 @@ class Model:
         ]
         missed = Observer(dynamics, data).forecast(first, horizon)
         for name, above in zip(dynamics.equations, missed.transpose(1, 0, 2), strict=True):
-            forecast[..., list(self.task.sensors).index(name)] -= above * dynamics.units[name].scale
+            forecast[..., list(self.task.sensors).index(name)] -= above
         return np.asarray(forecast)

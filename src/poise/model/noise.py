@@ -63,7 +63,9 @@ class Noise:
         `ages` counts the rows of each unbroken stretch from 0.
         """
         sizes = self.sensor**2, self.jolt**2, self.load**2, self.lasting, self.smooth
-        return _whiten(np.ascontiguousarray(columns), ages, self._taps, *map(float, sizes))
+        columns = np.ascontiguousarray(columns)
+        white, room = np.empty_like(columns), np.zeros((ages.max() + 3, len(self._taps) + 4))
+        return white, _whiten(columns, ages, self._taps, white, room, *map(float, sizes))
 
     def white(self, residual: Array, ages: Indices) -> Array:
         return self.whiten(residual[:, None], ages)[0][:, 0]
@@ -129,7 +131,9 @@ class Noise:
         first[1:-2, 1:-2] = pace**2 * (0.9 + 0.1 * np.eye(depth))
         first[0, 0], first[-2, -2] = self.sensor**2, self.load**2
         first[-1, -1] = self.kick**2 / (1 - self.smooth**2)
-        return _gains(step, jolts, first, ages, seen, blind, pace**2)
+        gains = np.zeros((len(ages), len(step) + 1))
+        _gains(step, jolts, first, ages, seen, blind, pace**2, np.array([first, first]), gains)
+        return gains
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -137,16 +141,21 @@ def _whiten(
     columns: Array,
     ages: Indices,
     taps: Array,
+    white: Array,
+    room: Array,
     sensor: float,
     jolt: float,
     load: float,
     lasting: float,
     smooth: float,
-) -> tuple[Array, float]:
-    """Filter the load's memory out, which leaves a banded covariance; then solve by Cholesky."""
+) -> float:
+    """Filter the load's memory out, which leaves a banded covariance; then solve by Cholesky.
+
+    All arrays come from outside, since code that makes them takes long to compile.
+    """
     band, count = len(taps) + 1, columns.shape[1]
     front = (1.0, -(lasting + smooth), lasting * smooth)  # not for a stretch's first two rows
-    alike = np.zeros(band + 3)  # the residual's autocovariance
+    alike, entries, lower = room[0], room[1], room[2:]  # the first is the autocovariance
     alike[0], alike[1] = load, -load * front[1] / (1 + front[2])
     for k in range(2, band + 3):
         alike[k] = -front[1] * alike[k - 1] - front[2] * alike[k - 2]
@@ -155,8 +164,7 @@ def _whiten(
         for m in range(k, len(taps)):
             alike[k] += sensor * taps[m] * taps[m - k]
     # lower[i, k] is the factor's entry in row i and column i - k; on the diagonal, its inverse.
-    lower, logs = np.zeros((ages.max() + 1, band + 1)), np.zeros(ages.max() + 1)
-    settled, entries = len(lower), np.zeros(band + 1)
+    settled, logs = len(lower), lower[:, band + 1]
     for i in range(len(lower)):
         for k in range(min(i, band), -1, -1):
             if i <= band + 2:
@@ -173,7 +181,7 @@ def _whiten(
         if i > 2 * band and abs(logs[i] - logs[i - band]) < 1e-7:
             settled = i
             break
-    white, total = np.empty_like(columns), 0.0
+    total = 0.0
     for row in range(len(columns)):
         i, now = min(ages[row], settled), np.uint64(row)
         one, two = np.uint64(max(row - 1, 0)), np.uint64(max(row - 2, 0))
@@ -188,15 +196,23 @@ def _whiten(
         for j in range(count):
             white[now, j] *= factor
         total += logs[i]
-    return white, total / len(columns)
+    return total / len(columns)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _gains(
-    step: Array, jolts: Array, first: Array, ages: Indices, seen: Mask, blind: int, unknown: float
-) -> Array:
+    step: Array,
+    jolts: Array,
+    first: Array,
+    ages: Indices,
+    seen: Mask,
+    blind: int,
+    unknown: float,
+    room: Array,
+    gains: Array,
+) -> None:
     size, sensor = len(step), first[0, 0]
-    gains, spread, half = np.zeros((len(ages), size + 1)), first.copy(), first.copy()
+    spread, half = room[0], room[1]
     for row in range(len(ages)):
         for i in range(size):
             for j in range(size):
@@ -217,4 +233,3 @@ def _gains(
             for i in range(size):
                 for j in range(size):
                     spread[i, j] -= gains[row, i] * gains[row, j] * variance
-    return gains

@@ -126,7 +126,8 @@ class Observer:
         """Run free from some rows, under the recorded commands and disturbances.
 
         Unless `loaded`, it takes the wandering load to be 0.
-        Returns how far each reading was above its forecast: (horizon, equations, starts).
+        Returns (horizon, equations, starts): how far each reading was above its forecast, in its
+        own unit.
         """
         dynamics, cells = self.dynamics, self.cells
         board = dynamics.board(cells, np.repeat(dynamics.estimate, len(starts), axis=1))
@@ -136,4 +137,8 @@ class Observer:
         rows = starts + np.minimum(np.arange(1, horizon + 1)[:, None], self.data.left[starts])
         series = self._series[rows, :, 0].transpose(0, 2, 1).copy()
         series[:, self._ungained :] = 0
-        return self._innovating.run(board, series)
+        missed = self._innovating.run(board, series).astype(float)
+        for index, name in enumerate(dynamics.equations):
+            seen, unit = self.data.values[name][rows], dynamics.units[name]
+            missed[:, index] = unit.outward(seen) - unit.outward(seen - missed[:, index])
+        return missed

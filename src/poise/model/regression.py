@@ -69,9 +69,8 @@ def clips(terms: Sequence[Term]) -> Parameters:
 def search_for(data: Data, name: str, past: int) -> Search:
     """Return the search in the steps that have so much past. A stop hides the law."""
     usable = (data.age >= past) & (data.left > 0)
-    for sensor in data.contacts:  # and so does an impact
-        flips = np.convolve(data.changes[sensor] != 0, np.ones(5), "same") > 0
-        usable &= ~flips if flips.mean() < 0.3 else True
+    apart = usable & ~(data.touching | np.roll(data.touching, -1))  # and so does a contact
+    usable = apart if apart.sum() > 0.1 * usable.sum() else usable
     for sensor in dict.fromkeys([name, *data.task.sensors]):
         for *_, there in data.stops[sensor]:
             free = usable & ~(there | np.roll(there, -1) | np.roll(there, 1))
@@ -106,7 +105,7 @@ class _Plan:
         """Return all that a reading may depend on, but for its own past."""
         data, task = self.data, self.data.task
         found = [Variable("value", a, lag) for a in task.actuators for lag in range(self.reach + 1)]
-        for other in (other for other in task.sensors if other != name):
+        for other in (other for other in task.sensors if other not in (name, *data.contacts)):
             if other in self.outside:
                 lags = range(min(self.reach, MOST_LAGGED // (2 * len(self.outside))) + 1)
                 found += [Variable("value", other, lag) for lag in lags]
@@ -137,7 +136,8 @@ class _Plan:
 
     def nonlinear(self, name: str, linear: dict[str, Equation]) -> _Found:
         """Go on from the linear equations, which have found the dead times."""
-        data, sources = self.data, [*self.data.task.actuators, *self.outside]
+        data = self.data
+        sources = [n for n in [*data.task.actuators, *self.outside] if n not in data.contacts]
         anywhere = variables_of([term for equation in linear.values() for term in equation.terms])
         singles = [
             *present(data, name),

@@ -139,9 +139,10 @@ class PlantModel:
         change = np.subtract(*np.split(model.run(memory, inputs[None])[0], 2, axis=1))
         change[turning] -= np.round(change[turning])
         a, b = np.split(change[kept] / (2 * sizes), [len(kept)], axis=1)
-        c = np.array(
-            [[units[n].scale * (keys[k] == ("value", n, 0)) for k in kept] for n in task.sensors]
-        )
+        nudged = np.kron([1, -1], np.eye(len(keys))[:, kept]) * NUDGE + model.still(rest)
+        for name in model.dynamics.equations:
+            nudged[keys.index(("shown", name))] = nudged[keys.index(("value", name, 0))]
+        c = np.subtract(*np.split(model.readings(nudged[None])[0], 2, axis=1)) / (2 * NUDGE)
         return Linear(a, b, c, np.zeros((sensors, b.shape[1])), task.interval)
 
     def to_control(self, readings: Mapping[str, float] | None = None) -> Any:

@@ -25,6 +25,7 @@ class Starts:
         """Return plants with this memory, whose controller has yet to begin."""
         count = memory.shape[1]
         board = self.loop.board(self.model.draw(count, self.rng), memory)
+        board[self.loop.cells["breakaway"]] *= self.rng.uniform(0, 2, count)
         if targets is None:
             targets = draw_targets(self.task, self.rng, count)
         self.loop.aim(board, targets[: len(self._low)].clip(*self.task.target_bounds[:, :, None]))
@@ -66,12 +67,9 @@ class Starts:
         )
         readings = (here + apart * shares).clip(low, high).T
         signals = dict(zip(task.sensors, readings, strict=True)) | draw_starts(task, rng, count)
-        for (name, actuator), rests in zip(
-            task.actuators.items(), model.rest_commands, strict=True
-        ):
-            usual = np.full(count, rests.mean())
-            if reset := self.loop.law.resets.get(name):
-                usual[:] = reset.bias + sum(signals[n] * k for n, k in reset.slopes.items())
+        for name, actuator in task.actuators.items():
+            bias, slopes = model.holding(name)
+            usual = np.full(count, bias) + sum(signals[n] * k for n, k in slopes.items())
             signals[name] = usual.clip(*actuator.bounds)
         memory = model.still(np.array(list(signals.values())))
         loads = [key[0] == "model load" for key in self._keys]
@@ -106,10 +104,10 @@ class Starts:
         targets = rests[:, self.rng.integers(rests.shape[1], size=count)]
         signals = targets.copy()
         away = np.sign(
-            (rests[0, 2] - rests[0, 1]) * (rests[1, 2] - rests[1, 1]) * (signals[1] - actuator.off)
+            (rests[0, 2] - rests[0, 1]) * (rests[1, 2] - rests[1, 1]) * (signals[1] - actuator.idle)
         )
         signals[0] += away * np.ptp(rests[0]) * self.rng.uniform(0, 0.4, count)
-        signals[0], signals[1] = signals[0].clip(self._low[0], self._high[0]), actuator.off
+        signals[0], signals[1] = signals[0].clip(self._low[0], self._high[0]), actuator.idle
         return self._under_way(self.model.still(signals), targets)
 
     def near(self, count: int) -> Array:
@@ -128,7 +126,7 @@ class Starts:
             unit, places = dynamics.units[name], self._places(name)
             if name in self.task.controlled:
                 values = rng.uniform(*self.model.span(name), count)
-                memory[places] = (values - unit.centre) / unit.scale
+                memory[places] = unit.inward(values)
             elif not self.task.controlled:
                 memory[places] = rng.choice(memory[places[0]], count)
         for cosine, sine in dynamics.circles:

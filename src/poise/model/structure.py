@@ -211,7 +211,9 @@ class Search:
         clips = [(-np.inf, knot) if knot < (low + high) / 2 else (knot, np.inf) for knot in knots]
         zero = -unit.centre / unit.scale * (variable.kind == "value")
         if low < zero < high:
-            clips += [(zero - half, zero + half) for half in (0.03, 0.1, 0.3)] + [(zero, np.inf)]
+            # On a change, a ramp would damp small swings as friction does, and mostly not be there.
+            halves = (0.03, 0.1, 0.3) if variable.kind == "value" else ()
+            clips += [(zero - half, zero + half) for half in halves] + [(zero, np.inf)]
         return [Factor(variable, clip) for clip in clips]
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -68,11 +69,15 @@ def price(term: Term, count: int) -> float:
     It is the Bayesian information criterion, made stricter for long data and for products, of
     which there are so many to choose from.
     """
+    return max(1.5 * math.log(count) / count, 0.002) * _complexity(term)
+
+
+@lru_cache(100_000)
+def _complexity(term: Term) -> float:
     turning = sum(factor.variable.kind in ("sine", "cosine") for factor in term)
     degree = len(term) + sum(bool(factor.clip) for factor in term) - 0.7 * max(turning - 1, 0)
     late = max([0, *(factor.variable.lag for factor in term)])
-    usual = max(1.5 * math.log(count) / count, 0.002)
-    return usual * (max(1, 0.75 * degree + 0.5 * (degree > 1)) + late / (8 + late))
+    return max(1, 0.75 * degree + 0.5 * (degree > 1)) + late / (8 + late)
 
 
 def stepwise(

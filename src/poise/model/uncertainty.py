@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from poise.arrays import Array
+from poise.arrays import Array, Mask
+from poise.model.model import Model
 from poise.task import Task
 from poise.words import duration
 
@@ -13,6 +14,18 @@ DELAY_SHARE, LEAST_DELAY = 0.4, 2  # of the dead time, and steps
 LOAD = 0.1
 EDGES = np.array([(-1, 0), (1, 0), (0, 1), (1, 1), (1, 0.5), (0.5, 1), (-1, 1), (0.5, 0.5)]).T
 """Plants at its edge: how far towards the highest gain or the lowest, and to the most dead time."""
+RESERVE, WIDE_RESERVE = 0.75, 0.55  # of a margin may be claimed; the rest is for the model's error
+
+
+def required(task: Task) -> Mask:
+    """Whether the task states the low gain, the high gain and the dead time."""
+    return np.array([bool(task.uncertainty.gain)] * 2 + [bool(task.uncertainty.dead_time)])
+
+
+def reserve(model: Model) -> float:
+    """The margins of a linear model with continuous commands are the surest."""
+    smooth = all(actuator.range for actuator in model.task.actuators.values())
+    return RESERVE if smooth and model.dynamics.linear else WIDE_RESERVE
 
 
 @dataclass(frozen=True)

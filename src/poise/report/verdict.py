@@ -7,6 +7,7 @@ import numpy as np
 
 from poise.assess.protocol import ENOUGH
 from poise.assess.record import MANY_STARTS
+from poise.assess.verdict import margins_in_words
 from poise.control.controller import Controller
 from poise.control.episode import Episode
 from poise.report.answers import WORSE, answers
@@ -142,9 +143,10 @@ def _learned(record: Record, controller: Controller) -> list[Note]:
         notes = [Note(finding.text, "bad") for finding in problems]
         return [*notes, Note(review["next_experiment"])]
     opening = "" if review else f"The controller is that of episode {origin.episode}. "
-    notes = [
-        Note(opening + origin.verdict, "unsure" if _outdone(record) else TONES[origin.trusted])
-    ]
+    text = origin.verdict
+    if origin.stability:  # the answers have them
+        text = text.replace(f" {margins_in_words(origin.stability)}", "")
+    notes = [Note(opening + text, "unsure" if _outdone(record) else TONES[origin.trusted])]
     return notes + [Note(finding.text, "unsure", finding.remedy) for finding in problems]
 
 

@@ -152,6 +152,12 @@ def _tried(evidence: Evidence, choice: Choice, prediction: Prediction) -> tuple[
     # A fault's first sentence is its cause. The rest is advice for any data, and this knows more.
     causes = [fault.partition(". ")[0].removesuffix(".") + "." for fault in weighed.faults]
     failed = Finding("prediction", "problem", " ".join([*causes, *weighed.facts]))
+    if not choice.controller.head and evidence.disturbances:
+        remedy = (
+            f"A PID does not feed {', '.join(map(repr, evidence.disturbances))} forward. Give its "
+            f"`baseline` a `feedforward` or a `ratio`, or use the learner {DEFAULT}."
+        )
+        return choice, replace(failed, remedy=remedy)
     stepped = steps_made(evidence, plan(evidence, "commands", modelled=True).steps_of)
     if task.rewarded or stepped < (0.75 if prediction.agreed else 3) * MOVES:
         return choice, replace(failed, remedy="Give it more data.", steps_of="commands")

@@ -304,6 +304,11 @@ class Actuator(Config):
         """The command that is taken to have been in force before an episode."""
         return self.off if self.safe is None else self.safe
 
+    @property
+    def idle(self) -> float:
+        """The command that presumably does nothing. For an air-to-close valve it is not `off`."""
+        return self.rest if self.rest in self.bounds else self.off
+
     @model_validator(mode="after")
     def _agree(self) -> Self:
         if (self.levels is None) == (self.range is None):

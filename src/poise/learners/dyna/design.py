@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import scipy
 
-from poise.arrays import Array
+from poise.arrays import lagged
 from poise.control.law import Law, Reset
 from poise.control.state import Feature, plain_features
 from poise.errors import InputError
@@ -25,11 +25,12 @@ Key = tuple[str, str, int]
 
 
 def design_law(model: Model, last: Law | None) -> Law:
-    task, rests = model.task, model.rests
+    task = model.task
     regulating = bool(task.controlled) and not (task.rewarded or task.cost_function)
     slowest = int(np.clip(task.episode_steps / SLOWEST, 8, 400))
     ranges = [name for name, actuator in task.actuators.items() if actuator.range]
-    resets = {name: _reset(model, rests, name, slowest) for name in ranges if regulating}
+    lines = {name: model.holding(name) for name in ranges if regulating}
+    resets = {n: Reset(steps=slowest, bias=b, slopes=slopes) for n, (b, slopes) in lines.items()}
     features = [_scaled(model, f) for f in _features(model, resets, slowest)]
     known = {_key(feature): feature for feature in last.features} if last else {}
     features = [known.get(_key(feature), feature) for feature in features]
@@ -49,19 +50,6 @@ def _gap(model: Model, name: str) -> float:
     gap = GAP * (sensor.tolerance or 0) * (not sensor.zone)
     sticky = any(play("stiction", n) > 0.004 * np.ptp(a.bounds) for n, a in task.actuators.items())
     return gap * bool(sticky or play("backlash", name) > gap / 2)
-
-
-def _reset(model: Model, rests: Array, name: str, steps: int) -> Reset:
-    """Fit the command at rest to the readings that it depends on."""
-    task, units = model.task, model.dynamics.units
-    names = [n for n, s in task.sensors.items() if s.target_range and not s.period]
-    names += model.dynamics.disturbances
-    x, y = rests[[list(units).index(n) for n in names]].T, rests[list(units).index(name)]
-    scales = np.array([units[n].scale for n in names])
-    z = (x - x.mean(axis=0)) / scales
-    slopes = np.linalg.solve(z.T @ z + 1e-3 * np.eye(len(names)), z.T @ (y - y.mean())) / scales
-    bias = float(y.mean() - x.mean(axis=0) @ slopes)
-    return Reset(steps=steps, bias=bias, slopes=dict(zip(names, slopes.tolist(), strict=True)))
 
 
 def _of_sensor(model: Model, name: str, spans: list[int], *, regulated: bool) -> Iterator[Key]:
@@ -146,12 +134,12 @@ def _scaled(model: Model, feature: Feature) -> Feature:
         case "value" if name not in model.dynamics.disturbances:
             centre, scale = (low + high) / 2, (high - low) / 3
         case "rate" | "past_rate":
-            share = 1 / steps if kind == "rate" else 1
-            moves = scipy.signal.lfilter([share], [1, share - 1], model.data.changes[name])
-            usual = np.quantile(abs(moves), 0.995) / 3 * model.dynamics.units[name].scale
+            span = steps if kind == "rate" else 1
+            moves = lagged(model.data.moves[name], span)
+            usual = float(np.quantile(abs(moves), 0.995)) / 3
             if name in model.dynamics.disturbances:
                 usual = max(usual, (high - low) / 4 / (steps + 2))
-            scale = max(usual, 1e-3 * (high - low) * share) / task.interval
+            scale = max(usual, 1e-3 * (high - low) / span) / task.interval
         case "target_rate":
             scale = (high - low) / 2 / steps / task.interval
         case "move" | "past_move":

@@ -85,10 +85,10 @@ class Iteration:
                     self._choosing.branch, self._visited, budget, depth, self._discount
                 )
                 together(partial(self._roll_out, rollout, steps), trying if law.choices else None)
-                if law.continuous:
-                    self._improve_commands(rollout, share)
-                choosing = partial(self._choosing.improve, share)
-                together(partial(self._fit_values, share), choosing if law.choices else None)
+                slopes = self._slopes() if law.continuous else None
+                improving = partial(self._improve, rollout, slopes, share)
+                together(improving, partial(self._fit_values, share))
+                self.pool.renew(self._board, self._alive[-1])
         self._new = False
         return effort * (
             0.1 + 0.33e6 * self.loop.work(self.policy) * (1 + 2 * bool(law.continuous))
@@ -121,10 +121,9 @@ class Iteration:
             x, y = states.take(kept, axis=1), targets.take(kept, axis=1)
             self._values.rate = VALUE_RATE * max(share, 0.1)
             self._values.train(x, y, self.rng, epochs=1, batch=128, loss="cross-entropy")
-        self.pool.renew(self._board, self._alive[-1])
 
-    def _improve_commands(self, rollout: Rollout, share: float) -> None:
-        """Follow the gradient of the rollouts' costs, and of the values at their ends."""
+    def _slopes(self) -> Array:
+        """Return the derivatives by the trace of its costs, and of the values at its end."""
         trace, alive = self._trace, self._alive
         weight = np.vstack([np.ones_like(alive[0]), alive])
         weight *= self._discount ** np.arange(len(weight), dtype=np.float32)[:, None]
@@ -135,9 +134,15 @@ class Iteration:
             slopes[:, 1] = -slopes[:, 2] * self._worth(trace)[1]
         ends, last = trace[-1, len(JUDGED) :], weight[-1:] / (1 - self._discount)
         slopes[-1, len(JUDGED) :] = self.value.backward(ends, last.astype(np.float32))
-        gradient = rollout.gradient(self._board, slopes, 30)
-        if 0 < (norm := float(np.linalg.norm(gradient))) < np.inf:
-            self._commands.step(gradient / norm, COMMAND_RATE * share)
+        return slopes
+
+    def _improve(self, rollout: Rollout, slopes: Array | None, share: float) -> None:
+        if slopes is not None:
+            gradient = rollout.gradient(self._board, slopes, 30)
+            if 0 < (norm := float(np.linalg.norm(gradient))) < np.inf:
+                self._commands.step(gradient / norm, COMMAND_RATE * share)
+        if self.law.choices:
+            self._choosing.improve(share)
 
 
 def _has_rate(model: Model, name: str) -> bool:

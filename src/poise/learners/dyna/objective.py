@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
-import scipy
 
 from poise.arrays import Array
 from poise.control.law import Law, effort
@@ -17,7 +16,7 @@ from poise.control.state import EDGE
 from poise.formula import Key, Sheet, Value, total
 from poise.model.model import Model
 from poise.model.response import lasting_effects
-from poise.model.terms import variables_of
+from poise.model.terms import Table, variables_of
 from poise.task import Ending, Task
 from poise.task.costs import error, switching, using
 from poise.task.schedule import ramp_rates
@@ -31,6 +30,7 @@ TIME_SHARE = 0.7  # of the cost of a fixed target; the rest is distance
 TRACKING_TIME_SHARE = 0.15  # of that of a moving one, where the integrated error counts
 ROUGHNESS = 0.03  # what moving the commands across their ranges costs, in steps
 MARGIN = 0.33  # of the way from a limit to the target, plus the model's error
+UNTRIED = 0.25  # more for levels, which act at full force, in the model of the first episode alone
 LAST_PART = 0.85  # of that margin
 WASTE = 5.0  # times the price of a command, where it pushes a reading deeper into its zone
 
@@ -86,35 +86,49 @@ class Objective:
         return float(min(self.task.discount or usual, 0.999))
 
     @cached_property
+    def _shaping(self) -> tuple[Array, Array]:
+        """The ranges, over the data, of the running cost and of the potential."""
+        data, dynamics = self.model.data, self.model.dynamics
+        table = Table(data, np.flatnonzero(data.left > 0))
+        running, height = (
+            np.quantile(table.columns(list(terms)) @ list(terms.values()), [0, 1])
+            for terms in (dynamics.cost, dynamics.potential)
+        )
+        return running, height
+
+    @cached_property
     def usual_costs(self) -> tuple[float, float]:
         """The range of a learned cost's mean over the horizon, endings included."""
         model, (low, high) = self.model, self.model.costs
-        if model.dynamics.potential:  # its rises are large, and cancel
-            means = [
-                scipy.signal.lfilter(
-                    [1 - self.discount], [1, -self.discount], -episode.rewards[::-1]
-                )
-                for episode in model.episodes
-                if episode.rewards is not None
-            ]
-            least, most = np.quantile(np.concatenate([[0], *means]), [0.01, 0.99])
-            low, high = least - (most - least) / 2, most + (most - least) / 2
+        if model.dynamics.potential:
+            running, height = self._shaping
+            low, high = running + (1 - self.discount) * (height - height[0])
         ends = [0.0] * bool(model.endings or self.task.goal == "terminal")
         ends += list((1 - self.discount) * model.endings.costs) if model.endings else []
         return min([low, *ends]), max([high, *ends])
 
+    @property
+    def spread(self) -> float:
+        return float(np.ptp(self.usual_costs)) or 1
+
     def share(self, cost: Amount) -> Amount:
         """Map a learned cost so that values lie between 0 and `LEARNED_STEP`."""
-        low, high = self.usual_costs
-        return (cost - low) * (LEARNED_STEP / (high - low or 1))
+        return (cost - self.usual_costs[0]) * (LEARNED_STEP / self.spread)
 
     def write(self, sheet: Sheet) -> None:
         """Set `cost`, `stop` and, for an episode that stops, its `final` value."""
         task = self.task
         failed = abs(sheet["ending"] - Ending.FAILURE) < 0.5
         stop, final = sheet["ending"] > 0, failed
+        lasting: Value | float = 0.0  # what a step costs for ever after an ending
         if self.curious:
             cost = STEP / (1 + self._mean_square(sheet))
+        elif self.model.dynamics.potential:
+            # Discounted, a potential's rises add up to a rent on its height, which is far smoother.
+            running, height = self._shaping
+            lasting = (1 - self.discount) * (sheet["height"] - height[0]).clip(0, np.ptp(height))
+            cost = self.share(sheet["running cost"].clip(*running) + lasting)
+            cost += self._extrapolation(sheet)
         elif task.rewarded or task.cost_function:
             cost = self.share(sheet["learned cost"].clip(*self.model.costs)) + self._extrapolation(
                 sheet
@@ -135,7 +149,7 @@ class Objective:
                     for c, last in zip(chances, endings.costs, strict=True)
                 ),
             )
-            stop, final = stop + ended, final + ended * self.share(0.0)
+            stop, final = stop + ended, final + ended * self.share(sheet.value(lasting))
         sheet["step cost"], sheet["stop"], sheet["final"] = cost, stop, final
         sheet["pushing"] = self.pushing(sheet, 0.7 if self.law.resets else 1.5)
 
@@ -227,7 +241,9 @@ class Objective:
 
         Its last part may be `steep`, or a brief touch would count for little in a long response.
         """
-        share = min(MARGIN + self.model.error, 0.5)
+        share, (first, *more) = min(MARGIN + self.model.error, 0.5), self.model.data.episodes
+        if first.from_rest and not (more or self.law.resets):
+            share += UNTRIED
         parts = []
         for (name, sensor), span in zip(self.task.sensors.items(), self.model.spans, strict=True):
             if sensor.limits:

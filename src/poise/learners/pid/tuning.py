@@ -26,7 +26,9 @@ class Tuner:
         self.model, self.task, self._seed = model, model.task, seed
         self.steps = min(2 * self.task.episode_steps, LONGEST)
         self._tried: dict[object, float] = {}  # the searches often come back to their best loops
-        self._usual = model.rests[len(self.task.sensors) :, 0]
+        # An integrator that starts at the usual command overshoots on a cold plant.
+        usual = zip(self.task.actuators.items(), model.rest_commands[:, 0], strict=True)
+        self._biases = {name: np.linspace(sent, each.rest, 4) for (name, each), sent in usual}
         self._spans = np.array(
             [np.ptp(actuator.bounds) for actuator in self.task.actuators.values()]
         )
@@ -66,7 +68,8 @@ class Tuner:
             # Half the gain that undoes an error in that time, and an integral time of twice it.
             gains = np.sign(response.sum()) * 0.5 / reached.clip(0.01 * reached.max())
             guesses[actuators[column]] = [
-                _loop(sensors[row], kp, 2 * time, time / 10, time / 20, self._usual[column])
+                _loop(sensors[row], kp, 2 * time, time / 10, time / 20, bias)
+                for bias in self._biases[actuators[column]][[0, -1]]
                 for kp, time in zip(gains, times * self.task.interval, strict=True)
             ]
         together = [dict(zip(guesses, g, strict=True)) for g in zip(*guesses.values(), strict=True)]
@@ -80,9 +83,7 @@ class Tuner:
         best = dict(loops)
         for size in (1.0, 0.4):
             for name in best:
-                # An integrator that starts at the usual command overshoots on a cold plant.
-                rest = self.task.actuators[name].rest
-                biases = np.linspace(loops[name].bias or 0, rest, 4)
+                biases = self._biases[name]
                 varied = [_changed(best, name, bias=float(f"{bias:.4g}")) for bias in biases]
                 best = min(varied, key=self.badness)
                 best[name] = self._search(best, name, size)
