@@ -124,7 +124,8 @@ def work(words):
     if words[0] == "step":
         env = poise.make_env(words[1], overrides={"episode_steps": 10_000})
         env.reset(seed=0)
-        return median_seconds(lambda: env.step(0))
+        action = env.action_space.sample()
+        return median_seconds(lambda: env.step(action))
     if words[0] == "load":
         poise.load(words[1])
         return None

@@ -46,3 +46,18 @@ def test_a_loop_that_oscillates_has_none():
     model = fit_model(TASK, probed(TASK, Lag(0.9, 0.1, 3, noise=0.003), steps=150))
     controller = pid_controller(TASK, {"u": Baseline(sensor="y", kp=7, ki=1)})
     assert not Stability(model, controller).margins.stable
+
+
+class Sticky(Lag):
+    valve = 0.0
+
+    def send(self, commands):
+        self.valve = np.clip(self.valve, commands - 0.1, commands + 0.1)
+        super().send(self.valve)
+
+
+def test_a_sticking_valve_does_not_hide_the_sensitivity_peak():
+    model = fit_model(TASK, probed(TASK, Sticky(0.9, 0.1, 3, noise=0.003), steps=150))
+    controller = pid_controller(TASK, {"u": Baseline(sensor="y", kp=1.5, ki=0.2)})
+    assert model.dynamics.has("stiction")
+    assert Stability(model, controller).margins.peak > 1.2

@@ -146,7 +146,8 @@ class Stability:
         steps, count = 2 * self._steps, self._settled.shape[1]
         turns = np.unique(np.geomspace(1, steps / 2 - 1, FREQUENCIES).round())  # in a window
         phases = np.arange(2 * steps)[:, None] * (2 * np.pi / steps * turns)
-        waves = np.kron(np.eye(len(names))[:, None, :], WAVE * np.sin(phases))
+        size = self._sizes[-1] if self.model.dynamics.has(*PLAY) else WAVE  # or it is swallowed
+        waves = np.kron(np.eye(len(names))[:, None, :], size * np.sin(phases))
         board = self._settled.repeat(waves.shape[2], axis=1)
         given: dict[Key, Array] = {
             ("load", n): np.tile(w, count) for n, w in zip(names, waves, strict=True)
@@ -154,7 +155,7 @@ class Stability:
         shares = (self._play(board, 2 * steps, given).commands / self._spans)[steps:, self._ranges]
         shares = shares.reshape(steps, len(names), count, len(names), len(turns))
         answers = np.einsum("sotif,sf->tfoi", shares, 1j * np.exp(-1j * phases[steps:]))
-        left = np.eye(len(names)) + np.nan_to_num(answers) / (steps * WAVE / 2)
+        left = np.eye(len(names)) + np.nan_to_num(answers) / (steps * size / 2)
         return 2 * np.pi * turns / (steps * self.task.interval), left
 
 

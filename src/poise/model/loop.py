@@ -86,9 +86,8 @@ class ClosedLoop:
             command = total(sheet, map(Value.__mul__, line, shares))
         unit, span = self.dynamics.units[name], float(np.ptp(self.task.actuators[name].bounds))
         gain, pivot = sheet["gain", name], sheet["pivot", name]
-        shift = (
-            pivot * (1 - gain) + (sheet["load", name] + sheet["kick", name]) * span - unit.centre
-        )
+        load = sheet["load", name] + sheet["kick", name]
+        shift = pivot * (1 - gain) + load * span - unit.centre
         sheet["kick", name] *= 0.7
         return command * (gain / unit.scale) + shift / unit.scale
 

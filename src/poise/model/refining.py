@@ -138,12 +138,8 @@ def _expected(dynamics: Dynamics, key: Name) -> tuple[float, float]:
 
 
 def refined(dynamics: Dynamics, data: Data, rounds: int = 8) -> Fit:
-    paced = {
-        "term": 1e-3,
-        "hidden stop": 1e-2,
-        "lead": 1e-2,
-        "friction": 1e-3,
-    }  # nudges, in a reading's usual change
+    # Nudges, in a reading's usual change.
+    paced = {"term": 1e-3, "friction": 1e-3, "hidden stop": 1e-2, "lead": 1e-2}
     sizes = [
         paced[kind] * dynamics.units[name].pace if kind in paced else 3e-3
         for kind, name, *_ in dynamics.parameters
