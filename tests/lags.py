@@ -36,6 +36,14 @@ class Lag:
         pass
 
 
+class Sticky(Lag):
+    valve = 0.0
+
+    def send(self, commands):
+        self.valve = np.clip(self.valve, commands - 0.1, commands + 0.1)
+        super().send(self.valve)
+
+
 def probed(task, plant, starts=3, steps=100, seed=0):
     probe = Excitation(task, np.random.default_rng(seed))
     return [

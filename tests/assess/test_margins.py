@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from lags import Lag, lag_task, probed
+from lags import Lag, Sticky, lag_task, probed
 
 from poise.assess.stability import Stability
 from poise.learners.pid import pid_controller
@@ -46,14 +46,6 @@ def test_a_loop_that_oscillates_has_none():
     model = fit_model(TASK, probed(TASK, Lag(0.9, 0.1, 3, noise=0.003), steps=150))
     controller = pid_controller(TASK, {"u": Baseline(sensor="y", kp=7, ki=1)})
     assert not Stability(model, controller).margins.stable
-
-
-class Sticky(Lag):
-    valve = 0.0
-
-    def send(self, commands):
-        self.valve = np.clip(self.valve, commands - 0.1, commands + 0.1)
-        super().send(self.valve)
 
 
 def test_a_sticking_valve_does_not_hide_the_sensitivity_peak():

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from lags import Lag, lag_task, probed
+from lags import Lag, Sticky, lag_task, probed
 
 from poise.control.controller import Controller
 from poise.control.law import Law
@@ -41,14 +41,6 @@ class Two(Lag):
 
     def read(self):
         return np.vstack([super().read(), self.z])
-
-
-class Sticky(Lag):
-    valve = 0.0
-
-    def send(self, commands):
-        self.valve = np.clip(self.valve, commands - 0.1, commands + 0.1)
-        super().send(self.valve)
 
 
 class Coarse(Lag):
